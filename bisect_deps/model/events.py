@@ -1,0 +1,27 @@
+"""What the engine announces while it works."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bisect_deps.model.results import Trial
+
+
+class Listener:
+    """Override what you want to hear. Methods may be called from any thread."""
+
+    def working(self, what: str) -> None:
+        """Something other than a trial is under way."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know now."""
+
+    def progress(self, suspects: int, runs_left: int) -> None:
+        """The search's estimate of what remains."""
+
+    def trial_started(self, number: int, description: str) -> None:
+        """Trials may overlap; `number` tells them apart."""
+
+    def trial_finished(self, number: int, trial: Trial) -> None:
+        """Also called, with no start before it, for a result taken from the journal."""

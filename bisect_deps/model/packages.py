@@ -1,0 +1,221 @@
+"""Packages, the snapshots and mixes made of them, and the changes between two of those."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import Enum
+from functools import cache, cached_property
+
+from packaging.version import InvalidVersion, Version
+
+
+def normalise(name: str) -> str:
+    """The PEP 503 form of a name. `packaging.utils` has this too, but importing it would double `diff`'s time."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@cache
+def parse_version(text: str | None) -> Version | None:
+    try:
+        return Version(text or "")
+    except InvalidVersion:
+        return None
+
+
+class TextEnum(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+@dataclass(frozen=True)
+class Indexes:
+    """Where releases come from. Whatever is left empty falls back to the user's own configuration."""
+
+    index_url: str | None = None
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    no_index: bool = False
+    exclusive: bool = False  # a lock named this very index, so no other may stand in
+
+
+@dataclass(frozen=True)
+class Package:
+    """One installable thing."""
+
+    name: str
+    version: str = ""  # empty when only a URL is known
+    url: str | None = None
+    editable: bool = False
+    indexes: Indexes = Indexes()
+    hashes: frozenset[str] = frozenset()
+    file: str | None = None  # which of the release's files, when that matters
+    builds: str | None = None  # set on a build tool: the package whose build it serves
+    as_of: datetime | None = field(default=None, compare=False)  # the instant at which `file` is uv's choice
+    extras: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.version))
+
+    @property
+    def key(self) -> str:
+        """Unique within a mix, where a build tool may also be an installed package."""
+        return f"{self.name}@{self.builds}" if self.builds else self.name
+
+    @property
+    def label(self) -> str:
+        return self.version or self.url or ""
+
+    @property
+    def is_local(self) -> bool:
+        """A folder on this machine, installed as it stands."""
+        url = self.url or ""
+        return url.startswith("file:") and not url.endswith((".whl", ".zip", ".tar.gz"))
+
+    @property
+    def is_built(self) -> bool:
+        return self.file is not None and not self.file.endswith(".whl")
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.version}"
+
+    def at(self, version: str) -> Package:
+        """Another release from the same source."""
+        return Package(self.name, version, indexes=self.indexes, builds=self.builds, extras=self.extras)
+
+    def same_release(self, other: Package) -> bool:
+        """False only when something that both are known to have differs."""
+        if self.url != other.url:
+            return False
+        mine, theirs = (parse_version(each.version) or each.version for each in (self, other))
+        if mine and theirs and mine != theirs and not self.is_local:
+            return False
+        if self.file and other.file:
+            return self.file == other.file
+        if self.hashes and other.hashes:
+            return not self.hashes.isdisjoint(other.hashes)
+        sources = {each.indexes.index_url for each in (self, other) if each.indexes.exclusive}
+        return len(sources) < 2
+
+
+@dataclass(frozen=True)
+class Need:
+    """A requirement that applies on this interpreter."""
+
+    name: str
+    specifier: str = ""
+
+
+@dataclass(frozen=True)
+class Release:
+    package: Package
+    published: datetime | None = None
+    yanked: bool = False
+    url: str | None = None  # of the file that this interpreter would install
+
+
+@dataclass(frozen=True)
+class Mix:
+    """A complete install plan. Equal mixes mean equal files."""
+
+    packages: frozenset[Package]
+    winners: frozenset[tuple[str, str]] = frozenset()  # a clashing path, and the package whose copy stays
+    wheel_libs: bool = True
+
+    @cached_property
+    def by_key(self) -> Mapping[str, Package]:
+        return {package.key: package for package in sorted(self.packages, key=lambda package: package.key)}
+
+    @property
+    def installed(self) -> list[Package]:
+        return [package for package in self.by_key.values() if not package.builds]
+
+    def get(self, key: str) -> Package | None:
+        return self.by_key.get(key)
+
+    def tools_for(self, name: str) -> frozenset[Package]:
+        return self._tools.get(name, frozenset())
+
+    @cached_property
+    def _tools(self) -> Mapping[str, frozenset[Package]]:
+        tools = [package for package in self.packages if package.builds]
+        return {tool.builds or "": frozenset(each for each in tools if each.builds == tool.builds) for tool in tools}
+
+    def swap(self, wishes: Mapping[str, Package | None]) -> Mix:
+        """This mix with the given packages replaced; None takes one out."""
+        gone = {self.by_key[key] for key in wishes if key in self.by_key}
+        return replace(self, packages=(self.packages - gone) | {package for package in wishes.values() if package})
+
+    def changes_to(self, other: Mix) -> list[Change]:
+        keys = sorted({package.key for package in self.packages ^ other.packages})
+        return [Change(self.get(key), other.get(key)) for key in keys]
+
+
+class ChangeKind(TextEnum):
+    UPGRADED = "upgraded"
+    DOWNGRADED = "downgraded"
+    ADDED = "added"
+    REMOVED = "removed"
+    REBUILT = "rebuilt"
+    BUILD_DEPENDENCY = "build-dependency"
+    CLASH = "clash"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One package's difference between two sides. None means absent."""
+
+    good: Package | None
+    bad: Package | None
+
+    @property
+    def either(self) -> Package:
+        package = self.bad or self.good
+        assert package
+        return package
+
+    @property
+    def key(self) -> str:
+        return self.either.key
+
+    @property
+    def kind(self) -> ChangeKind:
+        if self.either.builds:
+            return ChangeKind.BUILD_DEPENDENCY
+        if not self.good or not self.bad:
+            return ChangeKind.ADDED if self.bad else ChangeKind.REMOVED
+        old, new = parse_version(self.good.version), parse_version(self.bad.version)
+        if old is None or new is None or old == new:
+            return ChangeKind.REBUILT
+        return ChangeKind.UPGRADED if old < new else ChangeKind.DOWNGRADED
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What was installed on one side."""
+
+    source: str
+    packages: tuple[Package, ...]
+    notes: tuple[str, ...] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)  # what we can show but not search, such as "Python"
+    instant: datetime | None = None
+    install_order: tuple[str, ...] = ()  # where a log shows it
+    site_packages: str | None = None  # where the side is a real environment
+
+    @property
+    def mix(self) -> Mix:
+        return Mix(frozenset(self.packages))
+
+
+def align(mix: Mix, known: Iterable[Mix]) -> Mix:
+    """Spell each release as the known mixes do, so that only real differences are left between them."""
+    wishes: dict[str, Package | None] = {}
+    for other in known:
+        for package in mix.packages - other.packages:
+            twin = other.get(package.key)
+            if twin and twin.same_release(package):
+                wishes.setdefault(package.key, twin)
+    return mix.swap(wishes)

@@ -1,0 +1,194 @@
+"""The answers. Field names are the JSON keys, and both are public."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bisect_deps.model.packages import Change, ChangeKind, TextEnum
+from bisect_deps.model.readings import Verdict
+
+
+class Outcome(TextEnum):
+    FOUND = "found"
+    INCONCLUSIVE = "inconclusive"
+    NOT_REPRODUCED = "not-reproduced"
+    NO_CHANGES = "no-changes"
+
+
+class PinKind(TextEnum):
+    REQUIREMENT = "requirement"
+    BUILD_CONSTRAINT = "build-constraint"
+    REMOVE = "remove"
+    FILE = "file"
+
+
+class PinStatus(TextEnum):
+    NEEDED = "needed"
+    REMOVABLE = "removable"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class ListedChange:
+    package: str
+    change: ChangeKind
+    good: str | None
+    bad: str | None
+
+    @classmethod
+    def of(cls, change: Change) -> ListedChange:
+        good, bad = (package.label if package else None for package in (change.good, change.bad))
+        return cls(change.either.name, change.kind, good, bad)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something that differs between the sides and cannot be searched."""
+
+    what: str
+    good: str | None
+    bad: str | None
+
+
+@dataclass(frozen=True)
+class Proof:
+    mix: str
+    verdict: Verdict
+    log: str | None
+
+
+@dataclass(frozen=True)
+class TimelineEntry:
+    version: str
+    published: datetime | None
+    verdict: Verdict | None  # None: not tested
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """The package that relies on the old behaviour."""
+
+    package: str
+    version: str | None
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class Culprit:
+    package: str
+    change: ChangeKind
+    good: str | None
+    bad: str | None
+    error: str
+    last_good: str | None = None
+    first_bad: str | None = None
+    published: datetime | None = None
+    seen_in_bad: bool = True
+    candidates: list[str] | None = None
+    moves_with: list[str] = field(default_factory=list)
+    only_with: list[str] = field(default_factory=list)
+    required_by: list[str] = field(default_factory=list)
+    fixed_in: str | None = None
+    pin: list[str] = field(default_factory=list)
+    pin_kind: PinKind = PinKind.REQUIREMENT
+    remove_when: str | None = None
+    lead_is_guess: bool = False
+    known_bad: list[str] = field(default_factory=list)
+    looser_pins: list[str] = field(default_factory=list)
+    comment: list[str] = field(default_factory=list)
+    advice: str | None = None
+    consumer: Consumer | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
+    proof: list[Proof] = field(default_factory=list)
+    timeline: list[TimelineEntry] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Conflict:
+    path: str
+    packages: list[str]
+    new_in_bad: bool
+    winner: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    changes: list[str]
+    verdict: Verdict
+    reused: bool
+    seconds: float
+    install_seconds: float
+    log: str | None
+    description: str
+    error: str | None = None
+    value: float | None = None
+    gpus: str | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    python: str
+    gpus: list[str] = field(default_factory=list)
+    driver: str | None = None
+    cuda: str | None = None
+    changed_variables: Mapping[str, str | None] = field(default_factory=dict)  # None: unset
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    reason: str | None = None
+    culprits: list[Culprit] = field(default_factory=list)
+    suspects: list[ListedChange] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+    fix_verified: bool = False
+    canary_runs: int = 0
+    trials: list[Trial] = field(default_factory=list)
+    changes: list[ListedChange] = field(default_factory=list)
+    unsearched: list[Difference] = field(default_factory=list)
+    confidence: float | None = None
+    output: str | None = None  # the end of the run that shows `reason`
+    advice: str | None = None
+    notes: list[str] = field(default_factory=list)
+    machine: Machine | None = None
+    command: str | None = None
+    patch: str | None = None
+    pinned_in: list[str] = field(default_factory=list)
+    applied: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        return {Outcome.FOUND: 0, Outcome.INCONCLUSIVE: 1}.get(self.outcome, 3)
+
+
+@dataclass(frozen=True)
+class Diff:
+    changes: list[ListedChange]
+    unsearched: list[Difference] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CheckedPin:
+    package: str
+    file: str
+    status: PinStatus
+    tried: str | None
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Recheck:
+    pins: list[CheckedPin]
+    canary_runs: int = 0
+    notes: list[str] = field(default_factory=list)
+    patch: str | None = None
+    applied: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        statuses = {pin.status for pin in self.pins}
+        return 1 if PinStatus.REMOVABLE in statuses else 2 if PinStatus.UNKNOWN in statuses else 0
