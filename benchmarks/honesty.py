@@ -39,7 +39,11 @@ def skips(world: World, rng: random.Random) -> Scene:
 def botched_releases(world: World, rng: random.Random) -> Scene:
     (fault,) = world.plant(rng, 1)
     botched = {each for line in world.releases.values() for each in line[1:-1] if rng.random() < 0.3}
-    return [fault], lambda mix: failure("botched") if botched & mix.packages else BROKEN if fault(mix) else PASS, Judge()
+    return (
+        [fault],
+        lambda mix: failure("botched") if botched & mix.packages else BROKEN if fault(mix) else PASS,
+        Judge(),
+    )
 
 
 def undeclared_lockstep(world: World, rng: random.Random) -> Scene:

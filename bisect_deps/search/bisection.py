@@ -86,7 +86,9 @@ def _explain(catalogue: Catalogue, lab: Lab) -> Steps[Answer]:
     yield from lab.settle(decisive, firm=True)
     confidence = lab.judge.confidence(decisive)
     if confidence is not None and confidence < LEAST_CONFIDENCE:
-        raise Stuck(f"the runs are too noisy: the confidence is only {confidence:.0%}", [each.change for each in causes])
+        raise Stuck(
+            f"the runs are too noisy: the confidence is only {confidence:.0%}", [each.change for each in causes]
+        )
     answer = Answer(Ending.FOUND, remedies=tuple(remedies), fixed=fixed, confidence=confidence)
     return replace(answer, reason=unfinished.reason, suspects=unfinished.suspects) if unfinished else answer
 

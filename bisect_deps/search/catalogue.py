@@ -42,7 +42,9 @@ class Catalogue:
             listed: Sequence[Release] = yield ListReleases(Change(good, bad or (None if good else package)))
             own = {parse_version(each.version): each for each in (good, bad) if each and not each.url}
             self._releases[package.key] = [
-                Release(own.get(parse_version(each.package.version), each.package), each.published, each.yanked, each.url)
+                Release(
+                    own.get(parse_version(each.package.version), each.package), each.published, each.yanked, each.url
+                )
                 for each in listed
             ]
         return self._releases[package.key]

@@ -94,7 +94,9 @@ class Fitting:
             if choice:
                 yield from self.catalogue.describe([choice])
                 clashes = (need for need in self._needs(choice) if need.name in self.settled)
-                if self.catalogue.needs[choice] is None or not all(satisfies(self.settled[need.name], need) for need in clashes):
+                if self.catalogue.needs[choice] is None or not all(
+                    satisfies(self.settled[need.name], need) for need in clashes
+                ):
                     continue
             self.settled[name] = choice
             return True

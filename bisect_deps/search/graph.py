@@ -19,7 +19,9 @@ def _allows(specifier: str, version: str) -> bool:
 
 
 def satisfies(package: Package | None, need: Need) -> bool:
-    return package is not None and (not need.specifier or not package.version or _allows(need.specifier, package.version))
+    return package is not None and (
+        not need.specifier or not package.version or _allows(need.specifier, package.version)
+    )
 
 
 def _reachable(edges: Sequence[set[int]]) -> list[int]:
@@ -61,7 +63,10 @@ class Graph:
 
     def _implications(self, needs: Needs) -> Iterable[tuple[str, str]]:
         for key, change in self.changes.items():
-            for package, own_side, other_side in (change.bad, self.end, self.start), (change.good, self.start, self.end):
+            for package, own_side, other_side in (
+                (change.bad, self.end, self.start),
+                (change.good, self.start, self.end),
+            ):
                 for need in (needs.get(package) if package else None) or ():
                     # A need that the package's own side violates is ignored: real environments have those.
                     if (

@@ -116,7 +116,9 @@ class _Hunt:
                 if closer != edge:
                     edge = closer
                     break
-        known = [key for key in self._ranked(tuple(each.key for each in edge.changes), edge) if key in self.graph.changes]
+        known = [
+            key for key in self._ranked(tuple(each.key for each in edge.changes), edge) if key in self.graph.changes
+        ]
         if not known:
             names = ", ".join(change.key for change in edge.changes)
             reason = f"between the sides the failure comes with {names}, which is the same on both sides"

@@ -134,7 +134,9 @@ class MetricJudge(Judge):
         return None
 
     def _learn_levels(self) -> None:
-        good, bad = ([run.value for run in self._usable(side) if run.value is not None] for side in (self.good, self.bad))
+        good, bad = (
+            [run.value for run in self._usable(side) if run.value is not None] for side in (self.good, self.bad)
+        )
         count = min(len(good), len(bad), self.MOST_RUNS)
         if count < 2:
             return
@@ -227,9 +229,8 @@ class NoisyJudge(Judge):
             self.labels.update({good: PASSED, bad: self._failure(bad)})
         elif not good_passes and good_fails >= 5:
             self.labels.update({good: self._failure(good), bad: PASSED})
-        elif (
-            apart <= -math.log(10 * self.SIDES_ODDS)
-            or min(good_runs, bad_runs) >= (self.MOST_SIDE_RUNS if bad_fails else self.QUIET_RUNS)
+        elif apart <= -math.log(10 * self.SIDES_ODDS) or min(good_runs, bad_runs) >= (
+            self.MOST_SIDE_RUNS if bad_fails else self.QUIET_RUNS
         ):
             self.alike = f"GOOD failed {good_fails} of {good_runs} runs and BAD {bad_fails} of {bad_runs}"
             self.labels.update({good: PASSED, bad: PASSED})

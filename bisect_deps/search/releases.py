@@ -72,7 +72,11 @@ class ReleaseSearch:
         def mix_at(position: int) -> Steps[Mix | None]:
             # Next to a pass, keep its neighbours: should this one fail, nothing else will differ.
             background = line.mixes.get(line.low, failing) if position == line.low + 1 else failing
-            return (yield from Fitting(self.catalogue, sides_only=sides_only).fit(background, {change.key: packages[position]}))
+            return (
+                yield from Fitting(self.catalogue, sides_only=sides_only).fit(
+                    background, {change.key: packages[position]}
+                )
+            )
 
         line = Line(self.lab, self.target, weights, mix_at, mixes={len(weights): failing})
         return packages, line

@@ -83,7 +83,12 @@ def newest_release(catalogue: Catalogue, key: str, background: Mix) -> Steps[Pac
     ]
     for release in reversed((yield from catalogue.eligible(change.bad))):
         version = parse_version(release.package.version)
-        if version and version > current and not release.yanked and all(satisfies(release.package, cap) for cap in caps):
+        if (
+            version
+            and version > current
+            and not release.yanked
+            and all(satisfies(release.package, cap) for cap in caps)
+        ):
             return release.package
     return None
 

@@ -1,0 +1,1 @@
+"""The package indexes: releases and publish times through httpx, resolving and installing through uv."""
