@@ -51,6 +51,11 @@ class Releases:
         ranked = [(rank, file) for file in there if (rank := self.interpreter.preference(file.name))]
         return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
+    def file_of(self, package: Package) -> File | None:
+        """The file that this package stands for."""
+        named = [file for file in self.files_of(package) if package.file in (None, file.name)]
+        return self.best(file for file in named if not package.hashes or f"sha256:{file.sha256}" in package.hashes)
+
     def files_of(self, package: Package) -> list[File]:
         version = parse_version(package.version)
         return self.files(package).get(version, []) if version and not package.url else []

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from bisect_deps.model.packages import TextEnum
 
+UNEXPECTED = "unexpected "  # opens the key of a failure that does not match --expect
+
 
 class Verdict(TextEnum):
     PASS = "pass"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from bisect_deps.model.packages import Mix
-from bisect_deps.model.readings import Verdict
+from bisect_deps.model.readings import UNEXPECTED, Verdict
 from bisect_deps.search.answers import Answer, Cause, Ending, Problem, Stuck
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Fitting
@@ -27,14 +27,14 @@ def search(problem: Problem, lab: Lab) -> Steps[Answer]:
     catalogue = Catalogue(problem)
     while True:
         try:
-            return (yield from _test_sides(problem, lab)) or (yield from _explain(catalogue, lab))
+            return (yield from compare_sides(problem, lab)) or (yield from _explain(catalogue, lab))
         except Revised:
             continue  # the runs are kept, so going over the same ground costs nothing
         except Stuck as stuck:
             return Answer(Ending.STUCK, stuck.reason, suspects=stuck.suspects)
 
 
-def _test_sides(problem: Problem, lab: Lab) -> Steps[Answer | None]:
+def compare_sides(problem: Problem, lab: Lab) -> Steps[Answer | None]:
     good, bad, judge = problem.good, problem.bad, lab.judge
     judge.good, judge.bad = good, bad
     changes = tuple(good.changes_to(bad))
@@ -51,6 +51,10 @@ def _test_sides(problem: Problem, lab: Lab) -> Steps[Answer | None]:
             return Answer(Ending.STUCK, f"{name} could not be tested: {why}", suspects=changes, shown_by=side)
         if reading and reading.verdict is Verdict.FAIL and side is good:
             return Answer(Ending.GOOD_FAILS, f"the canary fails on GOOD: {why}", shown_by=good)
+    on_bad = judge.verdict(bad)
+    if on_bad and on_bad.signature and on_bad.signature.key.startswith(UNEXPECTED):
+        reason = f"BAD fails, but not as --expect says: {on_bad.signature.message}"
+        return Answer(Ending.ALIKE, reason, shown_by=bad)
     if judge.alike:
         return Answer(Ending.ALIKE, f"the sides cannot be told apart: {judge.alike}", shown_by=bad)
     if lab.known(bad, None) is Verdict.PASS:

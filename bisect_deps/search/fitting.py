@@ -114,7 +114,7 @@ class Fitting:
             twin = anchor is not None and parse_version(release.package.version) == parse_version(anchor.version)
             return not twin, _seconds_apart(release.published, day)
 
-        return [release.package for release in sorted(reversed(releases), key=distance)]
+        return [release.package for release in sorted(releases[::-1], key=distance)]
 
 
 def _seconds_apart(first: datetime | None, second: datetime | None) -> float:

@@ -44,9 +44,9 @@ class Judge:
 
     def read(self, reading: Reading) -> Reading:
         """One run, in the light of what the sides have shown."""
-        if reading.survivors and reading.verdict is Verdict.PASS and self.good in self.runs:
+        if reading.survivors and reading.verdict is Verdict.PASS and self.good:
             usual: Counter[str] = Counter()
-            for run in self.runs[self.good]:
+            for run in self.runs.get(self.good, ()):
                 usual |= Counter(run.survivors)
             if leaked := sorted(Counter(reading.survivors) - usual):
                 message = f"processes left running: {', '.join(leaked)}"
@@ -87,6 +87,16 @@ class Judge:
     def next_runs(self, mixes: list[Mix]) -> list[Mix]:
         """Undecided mixes take turns, since the runs of each help to judge the others."""
         return sorted(mixes, key=lambda mix: len(self.runs.get(mix, ())))
+
+
+class PatientJudge(Judge):
+    """For a flaky canary with no BAD to learn its rate from. One failure in three slips by under 1% of times."""
+
+    PASSES = 12
+
+    def _decide(self, mix: Mix, runs: list[Reading], firm: bool) -> Reading | None:
+        failure = next((run for run in runs if run.verdict is Verdict.FAIL), None)
+        return failure or (PASSED if len(runs) >= self.PASSES else None)
 
 
 class MetricJudge(Judge):

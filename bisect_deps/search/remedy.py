@@ -44,7 +44,7 @@ def prescribe(lab: Lab, catalogue: Catalogue, causes: Sequence[Cause]) -> Steps[
         others = [wishes for key, wishes in moves.items() if key != cause.key and key not in cause.partners]
         background = bad.swap({key: package for wishes in others for key, package in wishes.items()})
         newest = yield from newest_release(catalogue, cause.key, background)
-        mix = newest and (yield from Fitting(catalogue).fit(background, {cause.key: newest}))
+        mix = (yield from Fitting(catalogue).fit(background, {cause.key: newest})) if newest else None
         if newest and mix:
             yield Progress(0, 1)
             verdict = yield from lab.verdict(mix, cause.signature)

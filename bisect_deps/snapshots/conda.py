@@ -22,6 +22,7 @@ def read(document: Document, target: Target) -> Snapshot:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise document.error(f"not valid YAML: {getattr(error, 'problem', error)}", mark and mark.line + 1) from None
+    assert root
     facts, lines = {}, [""] * (document.text.count("\n") + 1)
     for item in next(value.value for key, value in root.value if key.value == "dependencies"):
         if isinstance(item, yaml.ScalarNode):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bisect_deps.model.packages import Package, Snapshot, normalise
+from bisect_deps.model.specifiers import from_poetry
 from bisect_deps.snapshots.reading import Collector, Document, Target, git_url, index_named
 
 Table = dict[str, Any]
@@ -107,24 +108,9 @@ def _bare(requirement: str) -> str:
 
 
 def _allows(constraint: str, version: str) -> bool:
-    """Poetry's constraints: PEP 440, plus `^`, `~`, `||` and bare versions."""
     from packaging.specifiers import SpecifierSet
 
-    def standard(operator: str, number: str) -> str:
-        parts = re.findall(r"\d+", number)
-        if operator == "^":
-            fixed = next((place for place, part in enumerate(parts) if int(part)), len(parts) - 1)
-            return f">={number},=={'.'.join(parts[: fixed + 1])}.*"
-        if operator == "~":
-            return f">={number},=={'.'.join(parts[:2])}.*"
-        return f"{operator}{number if operator in ('==', '!=') else number.removesuffix('.*')}"
-
-    for choice in re.split(r"\|\|?", constraint):
-        clauses = re.findall(r"(\^|~=?|[<>!=]=|[<>])?\s*(\d[\w.*+!]*)", choice)
-        specifier = SpecifierSet(",".join(standard(operator or "==", number) for operator, number in clauses))
-        if specifier.contains(version, prereleases=True):
-            return True
-    return False
+    return any(SpecifierSet(choice).contains(version, prereleases=True) for choice in from_poetry(constraint))
 
 
 def _package(entry: Table, files: list[Table], document: Document) -> Package:

@@ -55,6 +55,13 @@ def read(document: Document, target: Target) -> Snapshot:
     return reader.finish()
 
 
+def indexes_of(document: Document, target: Target) -> Indexes:
+    """The index lines of a file whose requirements need not be pinned."""
+    reader = _Reader(Collector(document), target)
+    reader.read(document, depth=0, constraints=True)
+    return reader.indexes
+
+
 class _Reader:
     def __init__(self, collector: Collector, target: Target) -> None:
         self.found, self.target = collector, target

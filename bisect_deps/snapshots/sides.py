@@ -56,17 +56,20 @@ def _blocks(name: str, head: bytes, stream: BinaryIO) -> Iterator[bytes]:
         yield block
 
 
+def open_document(path: str) -> Document:
+    try:
+        with open(path, "rb") as stream:
+            content = stream.read(LARGEST_LOCK + 1)
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error if isinstance(error, OSError) else OSError(str(error))) from None
+    if len(content) > LARGEST_LOCK:
+        raise input_error(path, None, f"is larger than {LARGEST_LOCK >> 20} MiB, the limit for a lockfile")
+    return _document(path, content)
+
+
 def _document(name: str, data: bytes) -> Document:
     def sibling(relative: str) -> Document:
-        path = os.path.normpath(os.path.join(os.path.dirname(name), relative))
-        try:
-            with open(path, "rb") as stream:
-                content = stream.read(LARGEST_LOCK + 1)
-        except (OSError, ValueError) as error:
-            raise unreadable(path, error if isinstance(error, OSError) else OSError(str(error))) from None
-        if len(content) > LARGEST_LOCK:
-            raise input_error(path, None, f"is larger than {LARGEST_LOCK >> 20} MiB, the limit for a lockfile")
-        return _document(path, content)
+        return open_document(os.path.normpath(os.path.join(os.path.dirname(name), relative)))
 
     return Document(name, decode(data), Path(name).absolute().parent, sibling)
 

@@ -26,7 +26,7 @@ def read(data: Table, document: Document, target: Target) -> Snapshot:
         "extra", target.extras, (name for root in roots for name in root.get("optional-dependencies", {}))
     )
     defaults = document.pyproject().get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
-    groups = {*(known_groups if defaults == "all" else map(normalise, defaults)), *target.groups}
+    groups = (known_groups if defaults == "all" else set(map(normalise, defaults))) | set(target.groups)
     # uv writes the choice between conflicting extras and groups into markers, under these names.
     chosen = {f"project-{len(root['name'])}-{root['name']}" for root in roots}
     for kind, names in ("extra", target.extras), ("group", groups):

@@ -1,4 +1,4 @@
-"""An existing environment that trials are layered over. Its files are linked one by one, so any package can be hidden."""
+"""An existing environment that trials are layered over. Files are linked one by one, to hide any package."""
 
 from __future__ import annotations
 

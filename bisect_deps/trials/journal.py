@@ -54,7 +54,7 @@ class Journal:
         if not earlier:
             self._append({"format": FORMAT, "files": self._files})
         if fresh:
-            self._append({"fresh": True})
+            self.forget()
         for entry in entries_of(self.path):
             self._replay(entry)
 
@@ -116,6 +116,9 @@ class Journal:
 
     def _was_code(self, path: str) -> bool:
         return path.startswith("git index of ") or (is_code(path) and (path in self._files or is_tracked(path)))
+
+    def forget(self) -> None:
+        self._append({"fresh": True})
 
     def finish(self) -> None:
         self._append({"finished": True})

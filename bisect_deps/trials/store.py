@@ -36,7 +36,8 @@ class Store:
         return self._fetch([(package, frozenset()) for package in packages if not package.builds])
 
     def fetch_mix(self, mix: Mix) -> dict[Package, Fetched]:
-        return self._fetch([(package, mix.tools_for(package.name)) for package in mix.installed])
+        orders = [(each, mix.tools_for(each.name) if each.is_built else frozenset()) for each in mix.installed]
+        return self._fetch(orders)
 
     def contents(self, mix: Mix) -> dict[str, Contents]:
         return {package.name: each for package, each in self.fetch_mix(mix).items() if isinstance(each, Contents)}

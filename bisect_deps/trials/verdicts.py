@@ -7,13 +7,14 @@ import signal
 from contextlib import suppress
 from dataclasses import replace
 
-from bisect_deps.model.readings import Reading, Signature, Verdict
+from bisect_deps.model.readings import UNEXPECTED, Reading, Signature, Verdict
 from bisect_deps.trials.failures import exception_signature, last_words, steady
 from bisect_deps.trials.jobs import Check, Observation, Stage
 
 CANNOT_TELL = 125
 MACHINE_FAULT = re.compile(
-    r"(?i)uncorrectable (ECC|NVLink) error|ECC.{0,20}uncorrect|fallen off the bus|GPU is lost|\bXid\b.{0,40}\b(48|79|9[45])\b"
+    r"(?i)uncorrectable (ECC|NVLink) error|ECC.{0,20}uncorrect|fallen off the bus|GPU is lost"
+    r"|\bXid\b.{0,40}\b(48|79|9[45])\b"
     r"|no CUDA[- ]capable device|No CUDA GPUs are available|CUDA_ERROR_NO_DEVICE|cudaErrorNoDevice"
     r"|device\(?s?\)? (is/are|are|is) busy or unavailable|Driver/library version mismatch|Failed to initialize NVML"
     r"|No space left on device"
@@ -42,7 +43,7 @@ def read(seen: Observation, check: Check) -> Reading:
     if seen.expected is not None:
         return Reading(Verdict.FAIL, Signature("expected", seen.expected.strip()))
     if check.expect:
-        signature = replace(signature, key=f"unexpected {signature.key}")
+        signature = replace(signature, key=UNEXPECTED + signature.key)
     return Reading(Verdict.FAIL, signature, machine_fault=bool(MACHINE_FAULT.search(seen.output)))
 
 

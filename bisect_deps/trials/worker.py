@@ -136,7 +136,7 @@ class Worker:
             if before.get(name, "").lower() != after.get(name, "").lower():
                 was, now = (each.get(name, "nothing").removesuffix(".dist-info") for each in (before, after))
                 raise BisectError(
-                    f"{actor} changed {name}, which is being searched: the trial had {was}, and now has {now}. Take the "
-                    f"install (such as `uv sync`) out of it, or keep the package out of the search with --hold {name}. "
+                    f"{actor} changed {name}, which is being searched: the trial had {was}, and now has {now}. "
+                    f"Take the install (such as `uv sync`) out of it, or leave the package alone with --hold {name}. "
                     f"Log: {job.log}"
                 )

@@ -1,0 +1,3 @@
+from bisect_deps.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Views of one result: terminal, Markdown and JSON; and live progress."""
