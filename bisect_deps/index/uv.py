@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
+
+from uv import find_uv_bin
 
 from bisect_deps.index.access import Access
 from bisect_deps.model.errors import BisectError
@@ -23,12 +26,6 @@ _OUTAGE = (
     r"|[Tt]imed out|network timeout|dns error|Network connectivity is disabled|network was disabled"
     r"|error decoding response|Failed to read `--find-links`|Git operation failed"
 )
-
-
-def executable() -> str:
-    from uv import find_uv_bin
-
-    return find_uv_bin()
 
 
 def timestamp(instant: datetime) -> str:
@@ -57,6 +54,7 @@ class Reply:
 class Uv:
     def __init__(self, access: Access) -> None:
         self.access = access
+        self.executable = find_uv_bin()  # here, since it is not safe to look for it from several threads at once
         self._running: set[subprocess.Popen[str]] = set()
         self._closed = False
         self.undated: set[str] = set()  # packages whose index gives no upload times, which no instant may cut off
@@ -78,7 +76,7 @@ class Uv:
             raise BisectError("stopped")
         # A file, because a build may leave a daemon behind that keeps a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
-            command = [executable(), *map(str, arguments), *options]
+            command = [self.executable, *map(str, arguments), *options]
             process = subprocess.Popen(command, env=environ, stdin=-1, stdout=-1, stderr=log, text=True)
             self._running.add(process)
             try:
@@ -103,8 +101,6 @@ class Uv:
 
     @cached_property
     def default_index(self) -> str:
-        import sys
-
         shown = self.must(["pip", "compile", "-", "--emit-index-url", "--no-header", "-p", sys.executable], "ask uv")
         return shown.split()[1]
 

@@ -85,8 +85,8 @@ class Judge:
         return [run for run in runs if run.verdict is not Verdict.SKIP]
 
     def next_runs(self, mixes: list[Mix]) -> list[Mix]:
-        """Undecided mixes take turns, since the runs of each help to judge the others."""
-        return sorted(mixes, key=lambda mix: len(self.runs.get(mix, ())))
+        """Mixes that are repeated take turns, since the runs of each help to judge the others."""
+        return sorted(mixes, key=lambda mix: len(self.runs.get(mix, ()))) if self.repeats else mixes
 
 
 class PatientJudge(Judge):

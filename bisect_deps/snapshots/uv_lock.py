@@ -39,7 +39,7 @@ def read(data: Table, document: Document, target: Target) -> Snapshot:
                 matches = [each for each in entries[edge["name"]] if _is_meant(each, edge)]
                 here = (each for each in matches if any(map(target.applies, each.get("resolution-markers", [None]))))
                 entry = matches[0] if len(matches) == 1 else next(here, matches[0])
-                yield from ((entry, extra) for extra in [None, *edge.get("extra", edge.get("extras", []))])
+                yield from ((entry, extra) for extra in [None, *edge.get("extra", [])])
 
     queue: list[tuple[Table, str | None]] = [(root, extra) for root in roots for extra in (None, *target.extras)]
     for tables in [*(root.get("dev-dependencies", {}) for root in roots), manifest.get("dependency-groups", {})]:

@@ -40,7 +40,7 @@ class LocalPool:
     ) -> None:
         """There may be more slots of devices than workers; the spare ones stand in for sick ones."""
         self.size, self._gpus, self._note = len(workers), gpus, note
-        self._spare = list(slots)
+        self._first, self._spare = dict(zip(workers, slots, strict=False)), list(slots[len(workers) :])
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._done: queue.SimpleQueue[tuple[Job, Observation] | BaseException] = queue.SimpleQueue()
         self._stops: dict[int, threading.Event] = {}
@@ -70,7 +70,7 @@ class LocalPool:
         self._thread.join()
 
     def _serve(self, worker: Worker) -> None:
-        devices = self._take_slot()
+        devices = self._first.get(worker, [])
         while job := self._jobs.get():
             stop = self._stops[job.number]
             try:

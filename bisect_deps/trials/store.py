@@ -30,7 +30,7 @@ class Store:
         self.uv, self.folder, self.python = uv, folder, site.interpreter.executable
         self.base = BaseEnv(site.base)
         self._fetched: dict[Order, Fetched] = {}
-        self._lock, self._build_lock = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
 
     def fetch(self, packages: Iterable[Package]) -> dict[Package, Fetched]:
         return self._fetch([(package, frozenset()) for package in packages if not package.builds])
@@ -76,50 +76,52 @@ class Store:
     def _indexes(self, package: Package) -> Indexes:
         return self.uv.access.indexes_for(package.indexes, package.name)
 
-    def _install(self, batch: list[Order], refresh: bool = False) -> None:
+    def _install(self, batch: list[Order], second_try: bool = False) -> None:
         prefix = Path(tempfile.mkdtemp(dir=self.folder))
-        reply = self._run_uv(batch, prefix, refresh)
+        reply = self._run_uv(batch, prefix, second_try)
         tools = _tools_in(reply) if batch[0][0].is_built else ()
         if reply.ok:
-            self._collect(batch, prefix, tools)
+            self._collect(batch, prefix, tools, second_try)
+        elif not second_try and "no version of" in reply.message:
+            self._install(batch, second_try=True)
         elif len(batch) > 1:
             # uv stops at the first package that it cannot have; we want to know of each.
             headline = normalise(reply.message.partition("[std")[0])
             named = [each for each in batch if re.search(rf"(?<![\w-]){each[0].name}(==|`| @| was)", headline)]
             named = named if 0 < len(named) < len(batch) else batch[: len(batch) // 2]
-            self._install(named)
-            self._install([order for order in batch if order not in named])
+            self._install(named, second_try)
+            self._install([order for order in batch if order not in named], second_try)
         elif reply.failed_build or not re.search("No solution found|not found|404|incompatible|Unnamed", reply.message):
             self._fetched[batch[0]] = Broken(reply.message, tools)
-        elif not refresh and "no version of" in reply.message:
-            self._install(batch, refresh=True)  # uv's copy of the index page may be older than ours
         else:
             self._fetched[batch[0]] = Unavailable(" ".join(reply.message.split("cause: ")[-1].split()))
 
-    def _run_uv(self, batch: list[Order], prefix: Path, refresh: bool) -> Reply:
+    def _run_uv(self, batch: list[Order], prefix: Path, second_try: bool) -> Reply:
         first, tools = batch[0]
         arguments: list[str | Path] = ["pip", "install", "--no-deps", "-r", "-", "-p", self.python, "--prefix", prefix]
-        if "UV_INDEX_STRATEGY" not in self.uv.access.environ:
-            arguments += ["--index-strategy", "unsafe-first-match"]  # the first index that has this exact version
+        # As pip does, look in later indexes for this exact version. Not at first: uv would then pass over a refused
+        # login in silence, and take a public namesake.
+        if second_try and "UV_INDEX_STRATEGY" not in self.uv.access.environ:
+            arguments += ["--index-strategy", "unsafe-first-match"]
         if first.as_of:
             arguments += ["--exclude-newer", timestamp(first.as_of)]
-        if refresh or first.is_built or first.is_local:
-            arguments += ["--refresh-package", first.name]
+        # uv's copy may be older than the index's page, the folder's wheel or the project's tree.
+        if second_try or first.is_local or self._indexes(first).no_index:
+            arguments += ["--refresh"]
         lines = "\n".join(_requirement_line(package) for package, _ in batch)
         if not first.is_built:
             with _tree_left_clean(first):
                 return self.uv.run(arguments, self._indexes(first), lines)
-        # uv would reuse a wheel that it built with other tools, and leave ours for the user to trip over.
+        # An empty cache, since uv reuses a wheel that it built with other tools, at times even when told to refresh.
         constraints = prefix / "build-constraints.txt"
         constraints.write_text("".join(f"{tool.requirement}\n" for tool in tools))
-        arguments += ["--verbose", "--cache-dir", self.folder / "builds", "--build-constraints", constraints.as_uri()]
+        arguments += ["--verbose", "--cache-dir", prefix / "cache", "--build-constraints", constraints.as_uri()]
         arguments += [
             f"--exclude-newer-package={name}=false" for name in {tool.name for tool in tools} | self.uv.undated
         ]
-        with self._build_lock:
-            return self.uv.run(arguments, self._indexes(first), lines)
+        return self.uv.run(arguments, self._indexes(first), lines)
 
-    def _collect(self, batch: list[Order], prefix: Path, tools: Tools) -> None:
+    def _collect(self, batch: list[Order], prefix: Path, tools: Tools, second_try: bool) -> None:
         site = str(next(prefix.glob("lib/*/site-packages"), prefix))
         present = installed_in(site)
         found = {}
@@ -135,7 +137,7 @@ class Store:
         shared = {name for owners in find_clashes(found, by_content=False).values() for name in owners}
         for order in batch:
             if order[0].name in shared:
-                self._install([order])
+                self._install([order], second_try)
             else:
                 self._fetched[order] = found[order[0].name]
 

@@ -11,7 +11,7 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import NamedTuple
 
-from bisect_deps.index.uv import Uv, executable
+from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
 from bisect_deps.trials.contents import Contents
 from bisect_deps.trials.workspace import remove_tree
@@ -124,7 +124,7 @@ class Venv:
         asked = self.uv.access.asked
         options = shlex.join(["--no-index"] * asked.no_index + [f"--find-links={link}" for link in asked.find_links])
         wanted["bin/uv"] = wanted["bin/.uv"] = Source(
-            text=_UV.format(uv=shlex.quote(executable()), index_options=options)
+            text=_UV.format(uv=shlex.quote(self.uv.executable), index_options=options)
         )
         wanted["bin/pip"] = wanted["bin/pip3"] = Source(text=_PIP.format(shim=shlex.quote(f"{self.root}/bin/.uv")))
         wanted[f"bin/pip{Path(self.site).parent.name.removeprefix('python')}"] = wanted["bin/pip"]

@@ -1,0 +1,131 @@
+"""The pure search over random dependency graphs with planted causes."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import honesty
+from benchmarks.simulation import PASS, SKIP, Fault, World, failure, simulate
+from bisect_deps.model.packages import Package
+from bisect_deps.model.readings import Reading, Verdict
+from bisect_deps.search.answers import Ending
+from bisect_deps.search.evidence import Clue
+from bisect_deps.search.judges import MetricJudge, NoisyJudge
+from bisect_deps.search.line import halvings
+
+BROKEN = failure("broken")
+seeds, sizes = st.integers(0, 2**32), st.integers(3, 30)
+
+
+def fails_with(fault):
+    return lambda mix: BROKEN if fault(mix) else PASS
+
+
+def keys(outcome):
+    return [remedy.cause.key for remedy in outcome.answer.remedies]
+
+
+@given(seeds, sizes, st.integers(1, 4))
+def test_the_planted_release_is_named_whatever_the_evidence_says(seed, size, jobs):
+    rng = random.Random(seed)
+    world = World.random(rng, size)
+    (fault,), canary, _ = honesty.one_cause(world, rng)
+    outcome = simulate(world, canary, jobs=jobs)
+    (remedy,) = outcome.answer.remedies
+    edge = remedy.cause.edge
+    assert [world.position(mix, fault.name) for mix in (edge.passing, edge.failing)] == [
+        fault.position - 1,
+        fault.position,
+    ]
+    assert {change.key for change in edge.changes} == world.group(fault.name)
+    assert outcome.answer.fixed in outcome.runs and not fault(outcome.answer.fixed)
+
+
+@given(seeds, sizes, st.sampled_from(list(honesty.SCENES.values())[:7]))
+def test_no_wrong_name_no_invalid_mix_and_no_mix_twice(seed, size, scene):
+    rng = random.Random(seed)
+    world = World.random(rng, size)
+    faults, canary, judge = scene(world, rng)
+    outcome = simulate(world, canary, judge)
+    assert not outcome.wrong(faults)
+    assert all(map(world.is_valid, outcome.runs))
+    assert len(set(outcome.runs)) == len(outcome.runs)
+
+
+@given(st.integers(1, 130), seeds)
+def test_with_no_evidence_runs_stay_within_the_logarithm(size, seed):
+    rng = random.Random(seed)
+    versions = {f"p{number}": rng.choice(["1.0.1", "1.1", "2.0"]) for number in range(size)}
+    world = World({name: [Package(name, "1.0"), Package(name, version)] for name, version in versions.items()})
+    (fault,) = world.plant(rng, 1)
+    outcome = simulate(world, fails_with(fault))
+    assert keys(outcome) == [fault.name]
+    assert len(outcome.runs) <= halvings(size) + 4
+
+
+def test_forty_changes_and_eight_releases_take_at_most_thirteen_runs():
+    world = World.flat(40, steps=8)
+    faults = [Fault(world, name, position) for name in world.releases for position in range(1, 9)]
+    assert max(len(simulate(world, fails_with(fault)).runs) for fault in faults) <= 13
+
+
+@pytest.mark.parametrize(("steps", "position", "runs"), [(1, 1, 4), (3, 1, 4), (3, 2, 5), (3, 3, 4)])
+def test_right_evidence_makes_runs_answer_two_questions(steps, position, runs):
+    world = World.flat(30)
+    versions = [f"{1 + (step >= position)}.0.{step}" for step in range(steps + 1)]
+    world.releases["lib"] = [Package("lib", version) for version in versions]
+    world.clues = {"lib": {Clue.NAMED, Clue.LOST_NAME}}
+    assert len(simulate(world, fails_with(Fault(world, "lib", position))).runs) == runs
+
+
+def test_three_jobs_take_half_the_rounds():
+    world = World.flat(60)
+    canary = fails_with(Fault(world, "p037", 1))
+    assert simulate(world, canary, jobs=3).rounds <= 5 < 9 <= simulate(world, canary).rounds
+
+
+def test_a_change_that_fails_alone_but_is_harmless_in_bad_is_dropped():
+    world = World.flat(8)
+    early, real, adapter = (Fault(world, name, 1) for name in ("p000", "p005", "p007"))
+    outcome = simulate(world, lambda mix: BROKEN if real(mix) or (early(mix) and not adapter(mix)) else PASS)
+    assert keys(outcome) == ["p005"]
+
+
+def test_when_nothing_between_can_be_tested_all_stay_suspects():
+    world = World.flat(6)
+    outcome = simulate(world, lambda mix: {world.side(0): PASS, world.side(-1): BROKEN}.get(mix, SKIP))
+    assert (outcome.answer.ending, len(outcome.answer.suspects)) == (Ending.STUCK, 6)
+
+
+def test_without_the_flag_a_flaky_culprit_seldom_gets_another_named():
+    world, wrong, suggested = World.flat(16), 0, 0
+    for seed in range(200):
+        rng = random.Random(seed)
+        (fault,) = world.plant(rng, 1)
+        outcome = simulate(world, lambda mix, f=fault, r=rng: BROKEN if f(mix) and r.random() < 0.5 else PASS)
+        wrong += outcome.wrong([fault])
+        suggested += "--flaky" in (outcome.answer.reason or "")
+    assert wrong <= 4 and suggested > 40
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_flaky_finds_a_culprit_that_fails_half_the_time(seed):
+    world, rng = World.flat(12, steps=3), random.Random(seed)
+    (fault,) = world.plant(rng, 1)
+    outcome = simulate(world, lambda mix: BROKEN if fault(mix) and rng.random() < 0.5 else PASS, NoisyJudge())
+    assert keys(outcome) == [fault.name] and outcome.answer.confidence > 0.99
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_flaky_names_nobody_for_a_random_canary(seed):
+    rng = random.Random(seed)
+    assert keys(simulate(World.flat(12), lambda mix: BROKEN if rng.random() < 0.5 else PASS, NoisyJudge())) == []
+
+
+def test_a_metric_halfway_between_the_levels_gives_a_range():
+    world = World.flat(4, steps=2)
+    levels = [0.9, 0.6, 0.3]
+    outcome = simulate(world, lambda mix: Reading(Verdict.PASS, value=levels[world.position(mix, "p001")]), MetricJudge())
+    assert [release.package.version for release in outcome.answer.remedies[0].cause.untested] == ["1.1"]

@@ -1,0 +1,77 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bisect_deps.trials import verdicts
+from bisect_deps.trials.failures import exception_chain, exception_signature
+from bisect_deps.trials.jobs import Check, Observation, Stage
+
+
+def output_of(*arguments):
+    return subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+
+def key(output):
+    return verdicts.read(Observation(Stage.CANARY, 1, output=output), Check("", "")).signature.key
+
+
+def traceback(error, prefix=""):
+    lines = ["Traceback (most recent call last):", '  File "/x/site-packages/a/b.py", line 3, in f', "    g()", error]
+    return "".join(f"{prefix}{line}\n" for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("OSError: <Handle at 0x7f3a2c>", "OSError: <Handle at 0x55e1b0>"),
+        ("OSError: cannot open '/tmp/my dir/a1/x.so'", "OSError: cannot open '/var/b2/x.so'"),
+        ("RuntimeError: worker pid=41 died at 10:11:12", "RuntimeError: worker pid=977 died at 23:01:59"),
+        ("TimeoutError: after 3.02s on 2026-01-01T10:00:00Z", "TimeoutError: after 12.5s on 2026-03-04T11:00:00Z"),
+        ("ValueError: lib 2.0.0 is unsupported", "ValueError: lib 2.1 is unsupported"),
+        ("lib.errors.Gone: x", "lib._errors.Gone: x"),
+    ],
+)
+def test_what_varies_between_runs_is_left_out(first, second):
+    assert key(traceback(first)) == key(traceback(second))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (traceback("KeyError: 'a'"), traceback("KeyError: 'b'")),
+        (traceback("KeyError: 'a'"), traceback("ValueError: 'a'")),
+        (traceback("HTTPError: 404"), traceback("HTTPError: 500")),
+        ("fatal: no model\n", "fatal: no device\n"),
+    ],
+)
+def test_different_failures_stay_apart(first, second):
+    assert key(first) != key(second)
+
+
+def test_a_wrapper_is_told_apart_by_its_cause():
+    code = "try:\n    {}\nexcept Exception as error:\n    raise RuntimeError('engine failed') from error"
+    first, second = (exception_signature(output_of("-c", code.format(each))) for each in ("1 / 0", "{}[1]"))
+    assert first.message == "RuntimeError: engine failed (from ZeroDivisionError: division by zero)"
+    assert first.key != second.key
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank0]: ", "(Worker pid=12) ERROR 09-10 01:16:56 [core.py:1] ", "      "])
+def test_a_traceback_is_found_under_a_prefix_and_before_noise(prefix):
+    output = traceback("KeyError: 'a'", prefix) + "Exception ignored in: <x>\n" + traceback("OSError: at exit")
+    (raised,) = exception_chain(output)
+    assert (raised.text, raised.frames[0].file) == ("KeyError: 'a'", "/x/site-packages/a/b.py")
+
+
+@pytest.mark.parametrize("style", ["auto", "short", "native", "no"])
+def test_the_output_of_pytest(project, style):
+    project.write("test_it.py", "import json\ndef test_one():\n    json.nothing\ndef test_two(): pass\n")
+    output = output_of("-m", "pytest", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", f"--tb={style}", "-vv")
+    assert exception_signature(output).message == "AttributeError: module 'json' has no attribute 'nothing'"
+
+
+@given(st.lists(st.sampled_from([*traceback("A: b").splitlines(), "E   x", "E", "a.py:1: in f", "___ t ___", "> x", "", "B:"])))
+def test_any_output_has_a_signature(lines):
+    assert key("\n".join(lines))

@@ -1,0 +1,161 @@
+"""Slots and device checks, against a stand-in for NVML. Tests marked `gpu` use the real thing."""
+
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import bisect_deps
+from bisect_deps import BisectError
+from bisect_deps.trials import gpus
+from tests.project import IMPORT_LIB, python, silently_fails_if, uv
+
+GIB = 1 << 30
+
+
+@pytest.fixture
+def nvml(monkeypatch):
+    """Four devices. Set `used[device]` to bytes or to an error, or `driver` to False."""
+    fake = types.ModuleType("pynvml")
+    fake.NVMLError, fake.driver, fake.used = type("NVMLError", (Exception,), {}), True, [0] * 4
+
+    def initialise():
+        if not fake.driver:
+            raise fake.NVMLError("Driver Not Loaded")
+
+    def memory(device):
+        if isinstance(fake.used[device], Exception):
+            raise fake.used[device]
+        return types.SimpleNamespace(used=fake.used[device], total=80 * GIB)
+
+    fake.nvmlInit, fake.nvmlDeviceGetMemoryInfo = initialise, memory
+    fake.nvmlSystemGetCudaDriverVersion, fake.nvmlSystemGetDriverVersion = lambda: 12040, lambda: "550.1"
+    fake.nvmlDeviceGetCount, fake.nvmlDeviceGetName = lambda: 4, lambda device: "Stand-in"
+    fake.nvmlDeviceGetHandleByIndex, fake.nvmlDeviceGetHandleByUUID = int, lambda uuid: int(uuid[-1])
+    monkeypatch.setitem(sys.modules, "pynvml", fake)
+    monkeypatch.setattr(gpus, "PATIENCE", 0.2)
+    return fake
+
+
+@pytest.fixture
+def twelve(index, project):
+    names = [f"p{number}" for number in range(12)]
+    for name in names:
+        index.releases(name, "1.0 1.1")
+    project.locks(*(" ".join(f"{name}=={version}" for name in names) for version in ("1.0", "1.1")))
+    return project
+
+
+@pytest.mark.parametrize(
+    ("asked", "each", "inherited", "slots"),
+    [
+        ("all", 2, None, [["0", "1"], ["2", "3"]]),
+        ("3,1,0", 2, None, [["3", "1"]]),
+        ("all", 1, "GPU-a2,GPU-b3", [["GPU-a2"], ["GPU-b3"]]),
+        ("3", 1, "2,3", [["3"]]),
+        ("1", 1, "GPU-a2,GPU-b3", [["GPU-b3"]]),
+    ],
+)
+def test_slots(nvml, asked, each, inherited, slots):
+    assert gpus.Gpus().slots(asked, each, {"CUDA_VISIBLE_DEVICES": inherited} if inherited else {}) == slots
+
+
+@pytest.mark.parametrize(
+    ("asked", "each", "inherited", "cause"),
+    [
+        ("0,0", 1, None, "twice"),
+        ("0", 2, None, "needs 2"),
+        ("7", 1, None, "this machine has 4"),
+        ("0,5", 1, "2,3", "not within"),
+        ("all", 1, "", "gives 0"),
+        ("first", 1, None, "indexes or UUIDs"),
+    ],
+)
+def test_impossible_slots(nvml, asked, each, inherited, cause):
+    with pytest.raises(BisectError, match=cause):
+        gpus.Gpus().slots(asked, each, {} if inherited is None else {"CUDA_VISIBLE_DEVICES": inherited})
+
+
+def test_no_two_running_trials_share_a_device(nvml, twelve):
+    canary = 'exec 9> "lock.$CUDA_VISIBLE_DEVICES"; flock -n 9 || echo >> shared; sleep 0.2; '
+    result = twelve.bisect(canary + silently_fails_if("v('p7') == '1.1'"), gpus="all", gpus_per_trial=2)
+    assert result.culprits[0].package == "p7" and not Path("shared").exists()
+    assert {trial.gpus for trial in result.trials} == {"0,1", "2,3"}
+    assert (result.machine.driver, result.machine.cuda, result.machine.gpus[0]) == ("550.1", "12.4", "Stand-in")
+
+
+def test_a_trial_whose_answer_no_longer_matters_is_stopped(broken_lib):
+    result = broken_lib.bisect(f"{IMPORT_LIB} || exec sleep 600; sleep 1; exit 1", jobs=2)
+    assert [trial.verdict for trial in result.trials] == ["fail", "cancelled"]
+
+
+def test_dirty_and_sick_devices_give_no_verdict(nvml, broken_lib):
+    nvml.used[:2] = 70 * GIB, nvml.NVMLError("GPU is lost")
+    result = broken_lib.bisect(gpus="0,1,2")
+    assert result.culprits[0].package == "lib" and {trial.gpus for trial in result.trials} == {"2"}
+    with pytest.raises(BisectError, match="no usable GPU is left"):
+        broken_lib.bisect(gpus="0,1", fresh=True)
+
+
+def test_without_a_driver_all_is_an_error_and_a_list_is_trusted(nvml, broken_lib):
+    nvml.driver = False
+    with pytest.raises(BisectError, match="no NVIDIA driver"):
+        broken_lib.bisect(gpus="all")
+    assert any("trusted" in note for note in broken_lib.bisect(gpus="5").notes)
+
+
+@pytest.fixture
+def wheel_libraries(index, project, monkeypatch):
+    index.release("runtime-cu13", "1.0", files={"nvidia/cu13/lib/libcudart.so.13": ""})
+    index.releases("lib", "1.0 1.1")
+    project.locks("lib==1.0 runtime-cu13==1.0", "lib==1.1 runtime-cu13==1.0")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(project.write("toolkit/libcudart.so.13", "").parent))
+    return project
+
+
+@pytest.mark.parametrize("off", [False, True])
+def test_the_wheels_libraries_come_first(nvml, wheel_libraries, off):
+    result = wheel_libraries.bisect('echo "$LD_LIBRARY_PATH"; exit 1', no_wheel_libs=off, gpus="0")
+    assert [entry.rpartition("/")[2] for entry in result.output.split(":")] == ["lib", "toolkit"][off:]
+    assert ("LD_LIBRARY_PATH" in result.machine.changed_variables) != off
+    assert any("the driver has only CUDA 12.4" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(("joint", "note"), [("or", "the failure depends"), ("and", "the fix depends")])
+def test_what_depends_on_the_library_path_is_said(wheel_libraries, joint, note):
+    check = f"import os, lib; assert lib.VERSION == '1.0' {joint} 'nvidia' in os.environ['LD_LIBRARY_PATH']"
+    result = wheel_libraries.bisect(python(check))
+    assert result.culprits[0].package == "lib" and any(note in each for each in result.notes)
+
+
+def test_a_base_environment_is_used_in_place_and_never_changed(index, project):
+    index.release("vendor", "2.0+own", "import sys\ndef main(): import gone, lib", scripts={"serve": "vendor:main"})
+    index.release("gone", "1.0")
+    index.releases("lib", "1.0 1.1")
+    uv("venv", "base")
+    uv("pip", "install", "-p", "base", "vendor", "gone", "lib==1.1")
+    index.uploads[:] = [each for each in index.uploads if each.filename.startswith("lib-1.0")]
+    before = {path: path.lstat().st_mtime_ns for path in Path("base").rglob("*")}
+    project.locks("vendor==2.0 gone==1.0 lib==1.0", "vendor==2.0 lib==1.1")
+    agrees = python("import importlib.metadata as m, lib; assert m.version('lib') == lib.VERSION")
+    culprit = project.culprit(f"{agrees}; serve", base_env="base/bin/python")
+    assert (culprit.package, culprit.change) == ("gone", "removed")
+    assert before == {path: path.lstat().st_mtime_ns for path in Path("base").rglob("*")}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("recipe", ["torch-cuda", "triton", "nccl"])
+def test_recipes_pass_on_a_real_gpu(broken_lib, recipe):
+    pytest.importorskip("torch")
+    if not gpus.Gpus().driver:
+        pytest.skip("no GPU")
+    result = broken_lib.bisect(None, recipe=recipe, gpus="all", base_env=sys.executable)
+    assert {trial.verdict for trial in result.trials} == {"pass"}
+
+
+@pytest.mark.parametrize("recipe", ["cuda-ipc", "torch-cuda", "triton", "nccl"])
+def test_recipes_cannot_tell_without_their_hardware(broken_lib, recipe, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    result = bisect_deps.bisect("good.lock", "bad.lock", recipe=recipe)
+    assert (result.exit_code, result.trials[0].verdict, result.output) == (1, "skip", "no GPU")

@@ -1,0 +1,114 @@
+"""No finished run is lost, and none is reused when it could mislead."""
+
+import json
+import shutil
+import signal
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from bisect_deps import BisectError, Listener
+from bisect_deps.trials.fingerprint import Fingerprint
+from bisect_deps.trials.journal import Journal
+from bisect_deps.redaction import Redactor
+from tests.project import IMPORT_LIB, ROOT, git, is_alive, wait_for
+
+HANGS_ON_THIRD = f"echo $$ >> runs; [ $(wc -l < runs) != 3 ] || exec sleep 600; {IMPORT_LIB}"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_the_same_command_resumes(broken_lib, ending):
+    with broken_lib.start("good.lock", "bad.lock", "--canary", HANGS_ON_THIRD) as first:
+        wait_for(lambda: Path("runs").exists() and len(broken_lib.read("runs").split()) == 3)
+        first.send_signal(ending)
+        first.communicate(timeout=60)
+    wait_for(lambda: not is_alive(broken_lib.read("runs").split()[2]))
+    assert (first.returncode, len(broken_lib.venvs())) == ((-9, 1) if ending == signal.SIGKILL else (130, 0))
+    (journal,) = broken_lib.state.glob("journal/*")
+    journal.write_bytes(journal.read_bytes() + b'{"mix": "torn')
+    result = broken_lib.bisect(HANGS_ON_THIRD)
+    assert [trial.reused for trial in result.trials] == [True, True, False, False]
+    assert (result.culprits[0].package, result.canary_runs, broken_lib.venvs()) == ("lib", 2, [])
+    assert broken_lib.bisect(HANGS_ON_THIRD).canary_runs == 0
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+def test_what_changes_a_verdict_is_never_answered_from_the_journal(broken_lib, in_git):
+    broken_lib.write("check.py", "import helper\nopen('output.txt', 'a').write('x')\nexit(1)")
+    for name in "helper.py", "output.txt", "data.csv":
+        broken_lib.write(name, "")
+    if in_git:
+        broken_lib.commit()
+
+    def runs(**options):
+        return broken_lib.bisect("python check.py data.csv output.txt", **options).canary_runs
+
+    assert [runs(), runs(), runs(fresh=True), runs(timeout=500)] == [1, 0, 1, 1]
+    for name in "check.py", "helper.py", "data.csv":
+        broken_lib.write(name, broken_lib.read(name) + "\n# edited")
+        assert [runs(), runs()] == [1, 0]
+    if in_git:
+        git("commit", "-qam", "Edit")
+        assert runs() == 1
+
+
+def test_a_script_edited_while_trials_run_is_not_taken_for_their_output(broken_lib):
+    broken_lib.write("check.sh", "echo '# edited' >> check.sh; exit 1\n")
+    assert [broken_lib.bisect("sh check.sh").canary_runs for _ in range(2)] == [1, 1]
+
+
+def test_a_wheel_rebuilt_under_the_same_name_is_not_answered_from_the_journal(broken_lib, index):
+    index.save("wheels")
+    assert broken_lib.bisect(no_index=True, find_links="wheels").exit_code == 0
+    index.release("lib", "1.1")
+    index.save("wheels")
+    assert broken_lib.bisect(no_index=True, find_links="wheels").exit_code == 3
+
+
+def test_an_outage_is_never_a_verdict_and_loses_nothing(broken_lib, index, monkeypatch):
+    monkeypatch.setattr("bisect_deps.index.pages.PAUSES", (0,))
+
+    class Outage(Listener):
+        def trial_finished(self, number, trial):
+            index.status = 503 if number == 2 else None
+
+    with pytest.raises(BisectError, match="cannot be reached.*503"):
+        broken_lib.bisect(listener=Outage())
+    index.status = None
+    assert broken_lib.bisect().canary_runs == 2
+
+
+def test_a_full_disk_is_an_error_and_not_a_verdict(broken_lib, monkeypatch):
+    def full(source, target):
+        raise OSError(28, "No space left on device", target)
+
+    with monkeypatch.context() as patched, pytest.raises(BisectError, match="No space left"):
+        patched.setattr("bisect_deps.trials.venv._copy", full)
+        broken_lib.bisect()
+    assert broken_lib.venvs() == [] and broken_lib.bisect().canary_runs == 4
+
+
+def test_two_bisections_at_once(broken_lib):
+    processes = [broken_lib.start("good.lock", "bad.lock", "--canary", IMPORT_LIB, "--json", "-") for _ in range(2)]
+    reports = [json.loads(each.communicate(timeout=120)[0]) for each in processes]
+    assert [report["culprits"][0]["package"] for report in reports] == ["lib", "lib"]
+
+
+def test_now_stays_frozen_until_the_search_ends(tmp_path):
+    def journal():
+        return Journal(tmp_path / "journal", "settings", Fingerprint([], [], []), Redactor(), fresh=False)
+
+    frozen = journal().now()
+    assert journal().now() == frozen
+    journal().finish()
+    assert journal().now() > frozen
+
+
+def test_a_journal_of_format_1_opens_whole(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/journal-1", tmp_path / "journal")
+    journal = Journal(tmp_path / "journal", "settings", Fingerprint([], [], []), Redactor(), fresh=False)
+    stored = [json.loads(line) for line in journal.path.read_text().splitlines() if '"seen"' in line]
+    assert len(stored) == 4
+    for entry in stored:
+        assert entry["seen"].items() <= asdict(journal.take(entry["mix"])).items()

@@ -1,0 +1,35 @@
+"""A real local Ray cluster."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.project import git
+
+pytest.importorskip("ray")
+
+
+def test_trials_run_on_workers_and_a_lost_worker_costs_a_retry(broken_lib, tmp_path):
+    # The canary's parent is its supervisor, whose parent is the worker.
+    broken_lib.write(
+        "check.sh",
+        f"env | grep -E '^(RAY_|OMP_NUM|PYTHONPATH)' >> {tmp_path}/leaked || true\n"
+        f"if mkdir {tmp_path}/once; then kill -9 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 600; fi\n"
+        "pwd; python -c 'import lib'\n",
+    )
+    done = broken_lib.cli("good.lock", "bad.lock", "--canary", ". ./check.sh", "--backend", "ray", "--json", "-")
+    report = json.loads(done.stdout)
+    assert report["culprits"][0]["package"] == "lib" and "lost its Ray worker" in done.stderr
+    assert (tmp_path / "leaked").read_text() == ""
+    failing = next(trial for trial in report["trials"] if trial["verdict"] == "fail")
+    assert "RuntimeError: broken" in Path(failing["log"]).read_text()
+    assert str(broken_lib.folder) not in Path(failing["log"]).read_text()
+
+
+def test_a_named_file_that_was_not_shipped(broken_lib):
+    git("init", "-q")
+    broken_lib.write(".gitignore", "model.bin\n")
+    broken_lib.write("model.bin", "")
+    done = broken_lib.cli("good.lock", "bad.lock", "--canary", "cat model.bin", "--backend", "ray")
+    assert done.returncode == 2 and "model.bin, which was not shipped" in done.stderr
