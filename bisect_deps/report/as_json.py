@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict
 from datetime import datetime, timezone
 
@@ -15,5 +16,10 @@ def _instant(value: datetime) -> str:
     return f"{value.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def _table(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """JSON has no NaN, which a broken metric may well be."""
+    return {key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in pairs}
+
+
 def to_json(answer: Result | Diff | Recheck) -> str:
-    return json.dumps({"schema": SCHEMA, **asdict(answer)}, indent=2, default=_instant) + "\n"
+    return json.dumps({"schema": SCHEMA, **asdict(answer, dict_factory=_table)}, indent=2, default=_instant) + "\n"

@@ -51,7 +51,8 @@ def step_size(old: Package | None, new: Package | None) -> float:
     if first is None or second is None:
         return 1.0
     if first.major != second.major:
-        return 1.0 if first.major > 1000 else 6.0  # a new year is no major release
+        # A number this high counts years, or goes up with most releases.
+        return 1.0 if first.major > 1000 else 2.0 if first.major >= 15 else 6.0
     if first.minor != second.minor:
         return 2.0 if first.major == 0 else 1.0
     return 0.2

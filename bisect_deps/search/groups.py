@@ -14,7 +14,7 @@ from bisect_deps.search.lab import Lab
 from bisect_deps.search.line import Line, halvings
 from bisect_deps.search.requests import Progress, Steps
 
-DOMINANT = 0.8
+DOMINANT = 0.6
 ORDERS = 8  # to try while mixes cannot be tested
 PATIENCE = 2  # untestable mixes in one order
 
@@ -40,7 +40,7 @@ class GroupSearch:
         return sum(self.weights.get(key) or 1 / len(self.weights) for key in group)
 
     def narrow(self, graph: Graph, span: Span, target: Signature | None, *, hasty: bool = False) -> Steps[Span]:
-        """Another failure counts as a pass here. If hasty, stop once the last group of the span is all but certain."""
+        """Another failure counts as a pass here. If hasty, stop once the last group of the span holds most of its weight."""
         for attempt in range(ORDERS):
             wishes = sorted(span.groups, key=self.weight, reverse=True)
             if attempt:  # start elsewhere, and every other time go backwards

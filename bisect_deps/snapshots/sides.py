@@ -21,6 +21,7 @@ from bisect_deps.textfile import ANSI, decode, parse_toml, sniff_encoding, unrea
 LARGEST_LOCK = 64 << 20
 LARGEST_LOG = 16 << 30
 BLOCK = 1 << 16
+_DOCKER_STEP = re.compile(r"^#\d+ (\d+\.\d+ |\[|DONE)", re.MULTILINE)
 
 
 def read_side(side: str, target: Target) -> Snapshot:
@@ -105,6 +106,8 @@ def _is_toml(text: str) -> bool:
 
 
 def _is_lock(text: str) -> bool:
+    if _DOCKER_STEP.search(text):
+        return False
     return _is_toml(text) or text.lstrip().startswith(("{", "[{", "[\n")) or requirements.looks_like(text)
 
 
@@ -115,7 +118,11 @@ def _read_log(blocks: Iterator[str], name: str) -> Snapshot:
 
 
 def _read_document(document: Document, target: Target) -> Snapshot:
-    if not any(requirements.logical_lines(document.text)):
+    text = document.text
+    blocks = (text[start : start + BLOCK] for start in range(0, len(text), BLOCK))
+    if _DOCKER_STEP.search(text[:BLOCK]):  # to any other reader, these lines are comments
+        return _read_log(blocks, document.name)
+    if not any(requirements.logical_lines(text)):
         raise document.error("the file is empty: it lists no packages")
     has_install_lines = re.search(r"Successfully installed |Requirement already satisfied| \+ [\w.-]+==", document.text)
     if not has_install_lines and (conflict := re.search(r"^(<{7}|>{7})( |$)", document.text, re.MULTILINE)):
@@ -129,8 +136,7 @@ def _read_document(document: Document, target: Target) -> Snapshot:
     except (KeyError, TypeError, AttributeError, ValueError, IndexError, StopIteration, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise document.error(f"the lock is damaged, or of a kind that we do not know: {cause}") from None
-    text = document.text
-    return snapshot or _read_log((text[start : start + BLOCK] for start in range(0, len(text), BLOCK)), document.name)
+    return snapshot or _read_log(blocks, document.name)
 
 
 def _read_lock(document: Document, target: Target) -> Snapshot | None:

@@ -60,7 +60,18 @@ def exception_chain(output: str) -> list[Raised]:
     lines = [line[:2000].rstrip() for line in re.split(r"\r?\n|\r", output)]
     # Tests may run in any order, so the choice between several failures must not depend on it.
     chains = sorted(_pytest_chains(lines), key=lambda chain: steady(chain[-1].text))
-    return chains[0] if chains else _last_python_chain(lines)
+    return chains[0] if chains else _last_python_chain(list(map(_unboxed, lines)))
+
+
+def _unboxed(line: str) -> str:
+    """A line of a traceback that rich has drawn in a box, as Python would print it."""
+    if line.startswith("╭") and "Traceback" in line:
+        return "Traceback (most recent call last):"
+    if frame := re.match(r"│ (\S.*\.py):(\d+) in\b", line):
+        return f'  File "{frame[1]}", line {frame[2]}'
+    if source := re.match(r"│ ❱ +\d+ (.*)", line):
+        return "    " + source[1].replace("│", " ").strip()
+    return "" if line.startswith(("│", "╰")) else line
 
 
 def _last_python_chain(lines: list[str]) -> list[Raised]:

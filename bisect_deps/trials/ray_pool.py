@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ class RayPool:
         except ImportError:
             raise BisectError("--backend ray needs Ray: install bisect-deps with its `ray` extra") from None
         self._ray: Any = ray
+        self._quiet = ExitStack()
+        self._quiet.enter_context(redirect_stdout(io.StringIO()))  # Ray reports lost workers there, amid our JSON
         shipped = {"working_dir": os.getcwd(), "py_modules": [str(Path(__file__).parents[1])]}
         address = os.environ.get("RAY_ADDRESS")
         local = {} if address else {"include_dashboard": False, "num_cpus": max(jobs or 1, os.cpu_count() or 1)}
@@ -85,6 +88,7 @@ class RayPool:
         if running := list(self._running):
             self._ray.wait(running, num_returns=len(running), timeout=10)
         self._ray.shutdown()
+        self._quiet.close()
         os.environ.clear()
         os.environ.update(self._environ)
 

@@ -72,6 +72,11 @@ def test_the_output_of_pytest(project, style):
     assert exception_signature(output).message == "AttributeError: module 'json' has no attribute 'nothing'"
 
 
+def test_a_traceback_in_a_box():
+    (raised,) = exception_chain(output_of("-c", "import rich.traceback, json; rich.traceback.install(); json.loads('')"))[-1:]
+    assert raised.kind == "JSONDecodeError" and raised.frames[-1].line.startswith("raise JSONDecodeError")
+
+
 @given(st.lists(st.sampled_from([*traceback("A: b").splitlines(), "E   x", "E", "a.py:1: in f", "___ t ___", "> x", "", "B:"])))
 def test_any_output_has_a_signature(lines):
     assert key("\n".join(lines))

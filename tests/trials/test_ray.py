@@ -19,6 +19,7 @@ def test_trials_run_on_workers_and_a_lost_worker_costs_a_retry(broken_lib, tmp_p
         "pwd; python -c 'import lib'\n",
     )
     done = broken_lib.cli("good.lock", "bad.lock", "--canary", ". ./check.sh", "--backend", "ray", "--json", "-")
+    assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert report["culprits"][0]["package"] == "lib" and "lost its Ray worker" in done.stderr
     assert (tmp_path / "leaked").read_text() == ""

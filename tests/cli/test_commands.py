@@ -1,0 +1,84 @@
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from tests.project import IMPORT_LIB
+
+
+def test_the_answer_goes_to_stdout_and_progress_to_stderr(broken_lib, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)  # no uv there
+    done = broken_lib.cli("--canary", IMPORT_LIB, "good.lock", "bad.lock")
+    places = [done.stdout.index(part) for part in ("lib 1.1 broke the canary", "Proof, in 4 runs", "Pin", "lib==1.0")]
+    assert places == sorted(places) and "\x1b" not in done.stdout + done.stderr
+    assert "trial 2: BAD fails" in done.stderr and "suspects left" in done.stderr
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_narrow_terminal_with_and_without_colour(broken_lib, no_color):
+    ours, theirs = pty.openpty()
+    environ = {**os.environ, "TERM": "xterm", "COLUMNS": "30", "NO_COLOR": no_color}
+    command = [sys.executable, "-m", "bisect_deps", "good.lock", "bad.lock", "--canary", IMPORT_LIB]
+    shown = b""
+    with subprocess.Popen(command, env=environ, stdout=theirs, stderr=theirs), suppress(OSError):
+        os.close(theirs)
+        while block := os.read(ours, 4096):
+            shown += block
+    os.close(ours)
+    assert b"# Remove this pin when the canary passes with lib>=1.1." in shown
+    assert (b"31m" in shown) != bool(no_color)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("absent.lock bad.lock --canary true", "absent.lock: cannot be read"),
+        ("good.lock bad.lock", "--canary CMD"),
+        ("good.lock bad.lock --canary true --expect (", "--expect is not a regular expression"),
+        ("good.lock bad.lock --canary true --jobs 0", "--jobs must be"),
+        ("good.lock bad.lock --canary true --python 3.99", "Python 3.99 was not found"),
+        ("good.lock bad.lock --canary true --json good.lock/x", "cannot be written"),
+        ("good.lock bad.lock --canary true --state-dir good.lock", "good.lock"),
+        ("good.lock bad.lock --canary true --pin-in absent.in", "absent.in"),
+        ("2026-13-01 now -r good.lock --canary true", "is not an instant"),
+        ("recheck absent.in", "absent.in: cannot be read"),
+    ],
+)
+def test_what_the_user_can_fix_is_exit_2(broken_lib, arguments, cause):
+    done = broken_lib.cli(*arguments.split())
+    assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr and "a bug" not in done.stderr
+
+
+def test_defaults_come_from_pyproject_then_variables_then_the_command_line(broken_lib, monkeypatch):
+    broken_lib.write("pyproject.toml", '[tool.bisect-deps]\ncanary = "exit 125"\nhold = ["zzz"]\nquick = true\n')
+    done = broken_lib.cli("good.lock", "bad.lock")
+    assert done.returncode == 1 and "zzz is held" in done.stdout
+    monkeypatch.setenv("BISECT_DEPS_CANARY", "true")
+    assert broken_lib.cli("good.lock", "bad.lock").returncode == 3
+    assert broken_lib.cli("good.lock", "bad.lock", "--recipe", "import:lib").returncode == 0
+    broken_lib.write("pyproject.toml", "[tool.bisect-deps]\n\ncanry = 1\n")
+    assert "pyproject.toml:3: [tool.bisect-deps] has no option 'canry'" in broken_lib.cli("diff", "a", "b").stderr
+
+
+def test_help_is_grouped_and_shows_examples(project):
+    shown = project.cli("--help").stdout
+    assert all(part in shown for part in ("The check:", "The search:", "--gpus", "Examples:", "recheck"))
+
+
+@pytest.mark.parametrize(("words", "offer"), [("rec", "recheck"), ("good bad --can", "--canary"), ("diff a b --js", "--json")])
+def test_shell_completion(project, monkeypatch, words, offer):
+    monkeypatch.setenv("_BISECT_DEPS_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", f"bisect-deps {words}")
+    monkeypatch.setenv("COMP_CWORD", str(len(words.split())))
+    assert f"plain,{offer}\n" in project.cli().stdout
+
+
+def test_diff_imports_nothing_heavy(project):
+    project.locks("a==1", "a==2")
+    command = [sys.executable, "-X", "importtime", "-m", "bisect_deps", "diff", "good.lock", "bad.lock"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported and imported.isdisjoint({"rich", "httpx", "joblib", "tomlkit", "yaml"})

@@ -1,0 +1,159 @@
+import shlex
+import subprocess
+from dataclasses import replace
+
+import pytest
+import tomlkit
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bisect_deps.model.packages import ChangeKind
+from bisect_deps.model.readings import Threshold
+from bisect_deps.model.results import Culprit
+from bisect_deps.pins import comment, files, life
+from bisect_deps.pins.comment import Record
+from bisect_deps.pins.patch import make_patch
+from bisect_deps.redaction import Redactor
+from tests.project import ROOT, git
+
+HOSTILE = "$(touch pwned) `touch pwned` [red]\n```\n@octocat coding: rot13 \u2028touch pwned \\"
+CULPRIT = Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", HOSTILE, pin=["lib==1.0"], required_by=["app"], remove_when="x")
+RECORD = Record("lib", "1.1", options={"canary": HOSTILE})
+PEP_621 = '[project]\nname = "mine"\ndependencies = ["app"]\n'
+POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\napp = "^1"\n\n# tools\n[tool.other]\n'
+
+
+def always(marker):
+    return "win32" not in (marker or "")
+
+
+def pinned(project, name, content, culprit=CULPRIT):
+    editor = files.open_editor(project.write(name, content))
+    life.put(editor, culprit, RECORD, always, str)
+    return editor
+
+
+def code_of(editor):
+    return "".join(line for line in editor.text.splitlines(True) if not line.lstrip().startswith("#") and "guard" not in line)
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("r.txt", "lib[fast] >= 0.5 ; os_name != 'x'  # why\n", "lib[fast]==1.0 ; os_name != 'x'\x20 # why\n"),
+        ("r.txt", "lib<1; sys_platform == 'win32'\nlib\n", "lib<1; sys_platform == 'win32'\nlib==1.0\n"),
+        ("r.txt", "-r base.txt\nlibrary\n", "-r base.txt\nlibrary\nlib==1.0\n"),
+        ("pyproject.toml", PEP_621, PEP_621.replace('["', '["lib==1.0", "')),
+        ("pyproject.toml", PEP_621.replace('"app"', "'Lib[x]>0'"), PEP_621.replace('"app"', "'Lib[x]==1.0'")),
+        ("pyproject.toml", PEP_621 + '[dependency-groups]\nci = ["lib"]\n', PEP_621 + '[dependency-groups]\nci = ["lib==1.0"]\n'),
+        (
+            "pyproject.toml",
+            PEP_621 + "[tool.uv.sources]\n",
+            PEP_621 + '[tool.uv.sources]\n\n[tool.uv]\nconstraint-dependencies = [\n    "lib==1.0",\n]\n',
+        ),
+        ("pyproject.toml", PEP_621 + "[tool.pdm]\n", PEP_621 + '[tool.pdm]\n\n[tool.pdm.resolution.overrides]\nlib = "==1.0"\n'),
+        ("pyproject.toml", POETRY, POETRY.replace('"^1"\n', '"^1"\nlib = "==1.0"\n')),
+        (
+            "pyproject.toml",
+            POETRY.replace('app = "^1"', 'lib = { version = "^1", extras = ["x"] }'),
+            POETRY.replace('app = "^1"', 'lib = { version = "==1.0", extras = ["x"] }'),
+        ),
+        ("i.sh", 'pip install -U pip\npip install "lib>0" \\\n  app\n', "pip install -U pip\npip install lib==1.0 \\\n  app\n"),
+        (
+            "i.sh",
+            "python3 -m pip install -r r.txt\necho pip install done\npip install -U pip\n",
+            "python3 -m pip install lib==1.0 -r r.txt\necho pip install done\npip install -U pip\n",
+        ),
+        (
+            "i.sh",
+            "if true; then\n  uv pip install app -t lib\nfi\ncat <<EOF\npip install app\nEOF\n",
+            "if true; then\n  uv pip install lib==1.0 app -t lib\nfi\ncat <<EOF\npip install app\nEOF\n",
+        ),
+        ("Dockerfile", "FROM x\nRUN <<EOF\npip install app\nEOF\n", "FROM x\nRUN <<EOF\npip install lib==1.0 app\nEOF\n"),
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_pin_goes_in_and_comes_out_without_a_trace(project, name, before, after, newline):
+    before, after = before.replace("\n", newline), after.replace("\n", newline)
+    editor = pinned(project, name, before)
+    assert code_of(editor) == after.replace(f"# tools{newline}", "")
+    assert editor.text.count("\n") == editor.text.count(newline)
+    assert [found.record.options for found in life.find(editor)] == [RECORD.options]
+    if name.endswith(".toml"):
+        tomlkit.parse(editor.text)
+    life.take_out(editor, "lib", always)
+    assert editor.text == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("name", ["my deps.txt", 'odd"name.txt'])
+def test_encodings_are_kept_and_git_applies_the_patch(project, encoding, name):
+    original = "# café\r\napp\r\n".encode(encoding)
+    editor = pinned(project, f"sub/{name}", original)
+    project.commit()
+    project.write("../pin.patch", make_patch([editor], Redactor()).encode(errors="surrogateescape"))
+    git("apply", "../pin.patch")
+    content = (project.folder / "sub" / name).read_bytes()
+    assert content.startswith(original) and content.decode(encoding).endswith("\r\nlib==1.0\r\n")
+
+
+def test_other_peoples_text_stays_text_in_a_script(project):
+    editor = pinned(project, "i.sh", "pip() { :; }\npython() { :; }\npip install app\n")
+    subprocess.run(["bash", "-ec", editor.text], check=True)
+    assert not (project.folder / "pwned").exists() and len(editor.text.splitlines()) == 7
+
+
+@pytest.mark.parametrize(
+    ("script", "above_guard", "interpreter"),
+    [
+        ("/opt/v/bin/pip3 install app\nif x; then\n  export LD_LIBRARY_PATH=/a\nfi\nrun\n", "fi", "/opt/v/bin/python3 -c"),
+        ('f() {\n  "$PY" -m pip install app\n}\nexport LD_LIBRARY_PATH=/a\n', '  "$PY" -m', '  "$PY" -c'),
+        ("pip install app &&\n  echo ok\nLD_LIBRARY_PATH=/a run\n", "  echo ok", "python -c"),
+        ("FROM a\nRUN . v/bin/activate && pip install app\nFROM b\nENV LD_LIBRARY_PATH=/a\n", "RUN .", "RUN . v/bin/activate && python"),
+    ],
+)
+def test_where_the_guard_goes(project, script, above_guard, interpreter):
+    lines = pinned(project, "Dockerfile" if script.startswith("FROM") else "i.sh", script).text.splitlines()
+    (place,) = (number for number, line in enumerate(lines) if "bisect-deps guard" in line)
+    assert lines[place - 1].startswith(above_guard) and lines[place].startswith(interpreter)
+
+
+def test_a_newer_answer_replaces_the_pin_and_remembers_the_first_line(project):
+    editor = pinned(project, "r.txt", "lib>=0.5\n")
+    life.put(editor, replace(CULPRIT, pin=["lib>=1.2"]), RECORD, always, str)
+    assert code_of(editor) == "lib>=1.2\n" and life.find(editor)[0].record.was == (("lib", "lib>=0.5"),)
+
+
+@given(st.text(min_size=1) | st.text("\\nU0a'\" \n", min_size=1))
+def test_any_command_survives_the_comment(text):
+    record = Record("lib", options={"canary": text, "extra": (text, "b")}, was=(("lib", text),))
+    assert comment.parse(record.line) == record
+    assert len(record.line.splitlines()) == 1 and shlex.split(record.line[1:])[0] == "bisect-deps:"
+
+
+def test_comments_of_format_1_open_whole():
+    short, full = life.find(files.open_editor(ROOT / "tests/fixtures/pins-1.txt"))
+    assert short.record == Record("cuda-bindings", "13.4.1", ("cuda-python",), options={"canary": "python canary.py"})
+    assert full.record == Record(
+        "lib",
+        "2.0",
+        ("mate",),
+        "upgraded",
+        ("2.0", "2.1"),
+        "app",
+        "1.0",
+        Threshold(0.62, bad_is_higher=False),
+        {
+            "canary": "set -x\npython eval.py",
+            "setup": "make",
+            "timeout": 90.0,
+            "flaky": True,
+            "metric": r"score=(\d+)",
+            "python": "3.12",
+            "gpus_per_trial": 2,
+            "extra": ("gpu", "fast"),
+        },
+        "..",
+        (("lib", "lib>=1"),),
+        "key",
+    )

@@ -1,0 +1,64 @@
+import json
+from dataclasses import replace
+
+from markdown_it import MarkdownIt
+
+from bisect_deps.model.packages import ChangeKind
+from bisect_deps.model.readings import Verdict
+from bisect_deps.model.results import Culprit, ListedChange, Outcome, Proof, Result, Trial
+from bisect_deps.report.as_json import to_json
+from bisect_deps.report.markdown import to_markdown
+from bisect_deps.report.terminal import show
+
+HOSTILE = "[/red] @octocat `x` | <img src=x>\n```\n# heading \x1b[2J"
+CULPRIT = Culprit(
+    "lib",
+    ChangeKind.UPGRADED,
+    "1.0",
+    "1.1",
+    HOSTILE,
+    last_good="1.0",
+    first_bad="1.1",
+    pin=["lib==1.0"],
+    remove_when=HOSTILE,
+    advice=HOSTILE,
+    links={"source": "https://git.example/x) @octocat <img>"},
+    proof=[Proof(HOSTILE, Verdict.FAIL, None)],
+)
+RESULT = Result(Outcome.FOUND, culprits=[CULPRIT], notes=[HOSTILE], command=HOSTILE)
+
+
+def test_other_peoples_text_stays_text_in_the_terminal(capsys):
+    show(RESULT, to_stderr=False)
+    shown = capsys.readouterr().out
+    assert "[/red] @octocat" in shown and "\x1b" not in shown
+
+
+def test_other_peoples_text_stays_text_in_markdown():
+    tokens = MarkdownIt().enable("table").parse(to_markdown(RESULT))
+    inline = [child for token in tokens for child in token.children or []]
+    assert not any("@octocat" in each.content for each in inline if each.type == "text")
+    assert not any(each.type in ("html_inline", "image") for each in inline)
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2", "h3", "h3", "h3", "h3"]
+    assert sum(token.type == "td_open" for token in tokens) == 2
+
+
+def test_markdown_fits_a_pull_request():
+    suspects = [ListedChange(f"p{number}", ChangeKind.ADDED, None, "1") for number in range(5000)]
+    body = to_markdown(replace(RESULT, culprits=[replace(CULPRIT, error="x" * 10**6)] * 20, suspects=suspects))
+    assert len(body) < 65_536 and body.endswith("the JSON report has it all.\n")
+
+
+def test_a_pull_request_body_has_all_its_parts(index, project):
+    links = "Project-URL: Changelog, https://lib.example/changes\n"
+    index.releases("lib", "1.0 1.1", breaks="1.1", metadata=links)
+    project.locks("lib==1.0", "lib==1.1")
+    project.bisect(markdown="body.md")
+    parts = ["## lib 1.1 broke", "RuntimeError: broken", "[release](http://127.0.0.1", "(https://lib.example/changes)"]
+    parts += ["| `BAD + lib 1.0` | passes |", "lib==1.0", "Remove it when", "bisect-deps good.lock bad.lock", "bug report"]
+    assert [part for part in parts if part not in project.read("body.md")] == []
+
+
+def test_a_metric_that_is_no_number_is_null_in_json():
+    trial = Trial([], Verdict.FAIL, False, 1, 1, None, "BAD", value=float("nan"))
+    assert json.loads(to_json(replace(RESULT, trials=[trial])))["trials"][0]["value"] is None
