@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bisect_deps.api import bisect, diff, recheck, recipes
+    from bisect_deps.model.diffs import Diff
     from bisect_deps.model.errors import BisectError
     from bisect_deps.model.events import Listener
-    from bisect_deps.model.results import Culprit, Diff, Recheck, Result, Trial
+    from bisect_deps.model.results import Culprit, Recheck, Result, Trial
 else:
 
     def __getattr__(name: str) -> object:

@@ -8,15 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, OptionValues, PathLike
-from bisect_deps.model.results import Diff, Recheck, Result
 from bisect_deps.textfile import write_atomically
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from bisect_deps.model.results import Recheck, Result
     from bisect_deps.trials.recipes import Recipe
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 from typing import NoReturn
 
-from bisect_deps.cli.commands import commands
 from bisect_deps.model.errors import BisectError
 
 INTERRUPTED = 130
@@ -20,6 +20,9 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # starting up makes many objects and no garbage
+    from bisect_deps.cli.commands import commands
+
     for name in "SIGINT", "SIGTERM", "SIGHUP":
         # Under nohup, SIGHUP is ignored on purpose.
         if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN):
@@ -37,7 +40,7 @@ def main() -> NoReturn:
         if os.environ.get("BISECT_DEPS_DEBUG"):
             raise
         from bisect_deps.redaction import Redactor
-        from bisect_deps.report.words import printable
+        from bisect_deps.report.text import printable
 
         bug = f"a bug in bisect-deps: {error!r}; BISECT_DEPS_DEBUG=1 shows where"
         print(f"error: {printable(Redactor()(str(error) if isinstance(error, BisectError) else bug))}", file=sys.stderr)

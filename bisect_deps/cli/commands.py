@@ -95,7 +95,7 @@ _OF_DIFF = (
 @click.argument("bad", type=click.Path(readable=False))
 def diff(good: str, bad: str, **values: Any) -> None:
     """List what changed. Installs nothing."""
-    from bisect_deps.report.words import diff_table
+    from bisect_deps.report.text import diff_table
 
     click.echo(diff_table(bisect_deps.diff(good, bad, **values)), err=values["json"] == "-")
 

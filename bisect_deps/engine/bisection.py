@@ -18,12 +18,13 @@ from bisect_deps.engine.runner import Runner
 from bisect_deps.engine.server import Server
 from bisect_deps.engine.sides import comparable, needs_resolving, target_for, unsearched
 from bisect_deps.engine.timeline import Timeline
+from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, flag
 from bisect_deps.model.packages import Change, Mix, Snapshot
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import ListedChange, Machine, Outcome, Result
+from bisect_deps.model.results import Machine, Outcome, Result
 from bisect_deps.pins.comment import lines_for
 from bisect_deps.search.answers import Answer, Ending, Problem
 from bisect_deps.search.bisection import search

@@ -8,9 +8,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from bisect_deps.engine.server import Server
+from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.packages import Change, ChangeKind, Mix, Package, Release, normalise, parse_version
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Consumer, Culprit, ListedChange, PinKind, Proof, TimelineEntry
+from bisect_deps.model.results import Consumer, Culprit, PinKind, Proof, TimelineEntry
 from bisect_deps.redaction import without_login
 from bisect_deps.search.answers import Cause, Edge, Problem, Remedy
 from bisect_deps.trials.contents import Contents

@@ -80,23 +80,20 @@ def with_yanked(server: Server, problem: Problem) -> Problem | None:
     bench = server.bench
 
     def newest_yanked(package: Package) -> Package | None:
-        own = parse_version(package.version)
-        later = [
-            release
-            for release in bench.releases.of(Change(None, package))
-            if release.yanked and release.published and package.as_of and release.published < package.as_of
-            and (version := parse_version(release.package.version)) and own and version > own and not version.is_prerelease
-        ]  # fmt: skip
-        return later[-1].package if later else None
+        own, instant = parse_version(package.version), package.as_of
+        for release in reversed(bench.releases.of(Change(None, package))):
+            version = parse_version(release.package.version)
+            was_there = release.published and instant and release.published < instant
+            if release.yanked and was_there and version and own and version > own and not version.is_prerelease:
+                return release.package
+        return None
 
     with ThreadPoolExecutor(8) as pool:
         yanked = list(filter(None, pool.map(newest_yanked, [each for each in problem.bad.installed if each.as_of])))
     if not yanked:
         return None
     hint = "" if problem.include_yanked else "; --include-yanked tries them"
-    bench.note(
-        f"yanked since BAD's instant: {', '.join(each.requirement for each in yanked)}{hint}"
-    )
+    bench.note(f"yanked since BAD's instant: {', '.join(each.requirement for each in yanked)}{hint}")
     bad, catalogue = problem.bad, Catalogue(problem)
     for package in yanked if problem.include_yanked else ():
         bad = server.drive(Fitting(catalogue).fit(bad, {package.key: package})) or bad

@@ -6,10 +6,9 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache
 
+from bisect_deps.model.diffs import Diff, Difference, ListedChange
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Mix, Snapshot, align, normalise
-from bisect_deps.model.results import Diff, Difference, ListedChange
-from bisect_deps.redaction import Redactor
 from bisect_deps.snapshots.instants import is_instant, parse_release
 from bisect_deps.snapshots.reading import Target
 from bisect_deps.snapshots.sides import read_side
@@ -60,6 +59,10 @@ def compare(good: Snapshot, bad: Snapshot) -> Diff:
     old, new = comparable(good, bad)
     notes = list(dict.fromkeys([*good.notes, *bad.notes]))
     found = Diff([ListedChange.of(change) for change in old.changes_to(new)], unsearched(good, bad), notes)
+    if not notes and not any(package.url for package in old.packages | new.packages):
+        return found
+    from bisect_deps.redaction import Redactor
+
     return Redactor().everywhere(found)
 
 

@@ -15,10 +15,10 @@ from bisect_deps.engine.bench import Bench
 from bisect_deps.engine.sides import compare, needs_resolving, target_for
 from bisect_deps.index.resolving import Resolver, Unresolvable, Wanted
 from bisect_deps.index.uv import timestamp
+from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Change, Indexes, Mix, Package, Snapshot, normalise, parse_version
-from bisect_deps.model.results import Diff
 from bisect_deps.search.requests import Waypoint
 from bisect_deps.snapshots import pylock, requirements
 from bisect_deps.snapshots.instants import parse_instant, parse_release

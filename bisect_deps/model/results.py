@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from bisect_deps.model.packages import Change, ChangeKind, TextEnum
+from bisect_deps.model.diffs import Difference, ListedChange
+from bisect_deps.model.packages import ChangeKind, TextEnum
 from bisect_deps.model.readings import Verdict
 
 
@@ -28,28 +29,6 @@ class PinStatus(TextEnum):
     NEEDED = "needed"
     REMOVABLE = "removable"
     UNKNOWN = "unknown"
-
-
-@dataclass(frozen=True)
-class ListedChange:
-    package: str
-    change: ChangeKind
-    good: str | None
-    bad: str | None
-
-    @classmethod
-    def of(cls, change: Change) -> ListedChange:
-        good, bad = (package.label if package else None for package in (change.good, change.bad))
-        return cls(change.either.name, change.kind, good, bad)
-
-
-@dataclass(frozen=True)
-class Difference:
-    """Something that differs between the sides and cannot be searched."""
-
-    what: str
-    good: str | None
-    bad: str | None
 
 
 @dataclass(frozen=True)
@@ -161,13 +140,6 @@ class Result:
     @property
     def exit_code(self) -> int:
         return {Outcome.FOUND: 0, Outcome.INCONCLUSIVE: 1}.get(self.outcome, 3)
-
-
-@dataclass(frozen=True)
-class Diff:
-    changes: list[ListedChange]
-    unsearched: list[Difference] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

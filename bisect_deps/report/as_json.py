@@ -6,8 +6,11 @@ import json
 import math
 from dataclasses import asdict
 from datetime import datetime, timezone
+from typing import TYPE_CHECKING
 
-from bisect_deps.model.results import Diff, Recheck, Result
+if TYPE_CHECKING:
+    from bisect_deps.model.diffs import Diff
+    from bisect_deps.model.results import Recheck, Result
 
 SCHEMA = 1
 

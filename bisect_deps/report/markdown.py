@@ -8,13 +8,14 @@ from urllib.parse import quote
 
 from bisect_deps.model.results import Culprit, Outcome, Recheck, Result
 from bisect_deps.report import words
+from bisect_deps.report.text import printable
 
 LIMIT = 60_000  # GitHub takes 65,536 characters
 MOST_ROWS = 40
 
 
 def _clipped(text: str, most: int) -> str:
-    return words.printable(text if len(text) <= most else text[:most] + " ...")
+    return printable(text if len(text) <= most else text[:most] + " ...")
 
 
 def _backticks(text: str, least: int) -> str:
@@ -70,9 +71,7 @@ def _result(result: Result) -> Iterator[str]:
         gpus = f"; {', '.join(sorted(set(machine.gpus)))}, driver {machine.driver}, CUDA {machine.cuda}" * bool(
             machine.driver
         )
-        yield prose(
-            f"Python {machine.python}{gpus}. Variables that we set: {', '.join(machine.changed_variables)}."
-        )
+        yield prose(f"Python {machine.python}{gpus}. Variables that we set: {', '.join(machine.changed_variables)}.")
     if remarks := words.remarks(result):
         yield "### Notes"
         yield _listed(map(code, remarks))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from bisect_deps.model.events import Listener
 from bisect_deps.model.results import Trial
 from bisect_deps.report import words
+from bisect_deps.report.text import counted, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -30,13 +31,13 @@ class Progress(Listener):
         self.runs_left = 0
 
     def say(self, text: str) -> None:
-        print(words.printable(text), file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
 
     @property
     def outlook(self) -> str:
         if self.suspects is None:
             return ""
-        text = f"{words.counted(self.suspects, 'suspect')} left, about {words.counted(self.runs_left, 'run')}"
+        text = f"{counted(self.suspects, 'suspect')} left, about {counted(self.runs_left, 'run')}"
         rounds = math.ceil(self.runs_left / max(len(self.running), 1))
         return text + (f" and {duration(rounds * statistics.fmean(self.times))} to go" if self.times else " to go")
 
@@ -81,7 +82,7 @@ def live_progress() -> Iterator[Listener]:
         activity = "starting"
 
         def say(self, text: str) -> None:
-            console.print(Text(words.printable(text), "dim"), soft_wrap=True)
+            console.print(Text(printable(text), "dim"), soft_wrap=True)
 
         def working(self, what: str) -> None:
             self.activity = what
@@ -94,7 +95,7 @@ def live_progress() -> Iterator[Listener]:
                 f"trial {number}: {text} ({duration(time.monotonic() - began)})"
                 for number, (text, began) in list(self.running.items())
             ]
-            spinner.update(text=Text(words.printable("\n  ".join(rows) or self.activity)))
+            spinner.update(text=Text(printable("\n  ".join(rows) or self.activity)))
             return Group(spinner, Text(f"  {self.outlook}", "dim"))
 
     progress = LiveProgress()

@@ -12,6 +12,7 @@ from rich.text import Text
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Culprit, Outcome, PinStatus, Recheck, Result
 from bisect_deps.report import words
+from bisect_deps.report.text import counted, printable
 
 STYLES = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.OTHER_FAILURE: "yellow", Verdict.SKIP: "yellow"}
 MARKS = {Verdict.PASS: "ok", Verdict.FAIL: "FAIL", Verdict.OTHER_FAILURE: "other", Verdict.SKIP: "skip"}
@@ -21,7 +22,7 @@ MOST_SUSPECTS = 30
 def line(*parts: str | tuple[str, str]) -> Text:
     """Never markup, whatever brackets the text holds."""
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
-    return Text.assemble(*((words.printable(text), style) for text, style in pairs))
+    return Text.assemble(*((printable(text), style) for text, style in pairs))
 
 
 def show(answer: Result | Recheck, to_stderr: bool) -> None:
@@ -34,7 +35,7 @@ def show(answer: Result | Recheck, to_stderr: bool) -> None:
 def _result(result: Result, width: int) -> Iterator[Text]:
     yield from _found(result, width) if result.outcome is Outcome.FOUND else _not_found(result)
     if result.suspects:
-        yield line("\n", (f"{words.counted(len(result.suspects), 'suspect')} left", "bold"))
+        yield line("\n", (f"{counted(len(result.suspects), 'suspect')} left", "bold"))
         yield from (line(f"  {words.change(each)}") for each in result.suspects[:MOST_SUSPECTS])
         if result.suspects[MOST_SUSPECTS:]:
             yield line(f"  and {len(result.suspects) - MOST_SUSPECTS} more; --json lists them all")

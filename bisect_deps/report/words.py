@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Conflict, Culprit, Diff, Difference, ListedChange, Outcome, Result
+from bisect_deps.model.results import Conflict, Culprit, Outcome, Result
+from bisect_deps.report.text import counted, difference
 
 VERDICTS = {
     Verdict.PASS: "passes",
@@ -20,15 +22,6 @@ OUTCOMES = {
     Outcome.NOT_REPRODUCED: "Nothing to search",
     Outcome.NO_CHANGES: "Nothing to search",
 }
-
-
-def printable(text: str) -> str:
-    """Other people's text must not steer the terminal."""
-    return "".join(each if each.isprintable() or each == "\n" else " " if each == "\t" else "?" for each in text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def subject(culprit: Culprit) -> str:
@@ -91,10 +84,6 @@ def change(listed: ListedChange) -> str:
     return f"{listed.package} {listed.good or '(absent)'} -> {listed.bad or '(absent)'}"
 
 
-def difference(each: Difference) -> str:
-    return f"not searched: {each.what} {each.good or '(absent)'} -> {each.bad or '(absent)'}"
-
-
 def clashes(conflicts: list[Conflict]) -> Iterator[str]:
     """One line for each set of packages, however many paths they share."""
     grouped: dict[tuple[str, bool, str], list[str]] = {}
@@ -107,15 +96,3 @@ def clashes(conflicts: list[Conflict]) -> Iterator[str]:
 
 def remarks(result: Result) -> list[str]:
     return [*map(difference, result.unsearched), *clashes(result.conflicts), *result.notes]
-
-
-def diff_table(diff: Diff) -> str:
-    rows = [(each.package, each.good or "-", each.bad or "-", str(each.change)) for each in diff.changes]
-    widths = [max((len(row[column]) for row in rows), default=0) for column in range(3)]
-    lines = [f"{name:{widths[0]}}  {good:{widths[1]}} -> {bad:{widths[2]}}  {kind}" for name, good, bad, kind in rows]
-    lines += [
-        counted(len(rows), "change"),
-        *map(difference, diff.unsearched),
-        *(f"note: {each}" for each in diff.notes),
-    ]
-    return printable("\n".join(lines))

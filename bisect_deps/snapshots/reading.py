@@ -93,7 +93,9 @@ class Collector:
             raise document.error(f"{package.name!r} is not a package name", line, near)
         if not package.url and not parse_version(package.version):
             raise document.error(f"{package.name} has no valid version: {package.version!r}", line, near)
-        package = replace(package, name=normalise(package.name), version=str(parse_version(package.version) or ""))
+        name, version = normalise(package.name), str(parse_version(package.version) or "")
+        if (name, version) != (package.name, package.version):
+            package = replace(package, name=name, version=version)
         if earlier := self.packages.get(package.name):
             if not replace(earlier, hashes=frozenset()).same_release(package):
                 raise document.error(

@@ -68,7 +68,9 @@ def test_help_is_grouped_and_shows_examples(project):
     assert all(part in shown for part in ("The check:", "The search:", "--gpus", "Examples:", "recheck"))
 
 
-@pytest.mark.parametrize(("words", "offer"), [("rec", "recheck"), ("good bad --can", "--canary"), ("diff a b --js", "--json")])
+@pytest.mark.parametrize(
+    ("words", "offer"), [("rec", "recheck"), ("good bad --can", "--canary"), ("diff a b --js", "--json")]
+)
 def test_shell_completion(project, monkeypatch, words, offer):
     monkeypatch.setenv("_BISECT_DEPS_COMPLETE", "bash_complete")
     monkeypatch.setenv("COMP_WORDS", f"bisect-deps {words}")

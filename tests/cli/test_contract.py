@@ -50,11 +50,14 @@ def test_options_are_the_same_on_the_command_line_and_in_python():
 
 
 def test_json_keys():
-    assert {name: set(SCHEMA["$defs"][name]["required"]) for name in KEYS} == {k: set(v.split()) for k, v in KEYS.items()}
+    assert {name: set(SCHEMA["$defs"][name]["required"]) for name in KEYS} == {
+        k: set(v.split()) for k, v in KEYS.items()
+    }
 
 
 @pytest.mark.parametrize(
-    ("canary", "code", "outcome"), [(IMPORT_LIB, 0, "found"), ("exit 125", 1, "inconclusive"), ("true", 3, "not-reproduced")]
+    ("canary", "code", "outcome"),
+    [(IMPORT_LIB, 0, "found"), ("exit 125", 1, "inconclusive"), ("true", 3, "not-reproduced")],
 )
 def test_exit_codes_and_the_report(broken_lib, canary, code, outcome):
     done = broken_lib.cli("good.lock", "bad.lock", "--canary", canary, "--json", "-")

@@ -43,7 +43,9 @@ def test_who_really_won_is_used(index, project, side):
     index.release("zzz", "1.0", files=BREAKS)
     index.releases("lib", "1.0 1.1", breaks="1.1")
     project.locks("", "aaa==1.0 lib==1.1 zzz==1.0")
-    project.write("green.log", "Installing collected packages: zzz, lib, aaa\nSuccessfully installed aaa-1.0 lib-1.0 zzz-1.0")
+    project.write(
+        "green.log", "Installing collected packages: zzz, lib, aaa\nSuccessfully installed aaa-1.0 lib-1.0 zzz-1.0"
+    )
     uv("venv", "green")
     uv("pip", "install", "-p", "green", "zzz", "lib==1.0")
     uv("pip", "install", "-p", "green", "aaa")

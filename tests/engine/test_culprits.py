@@ -31,7 +31,12 @@ def test_a_downgrade_counts_from_good_to_bad(index, project):
     index.releases("lib", "1.3 1.2 1.1 1.0", breaks="1.1")
     project.locks("lib==1.3", "lib==1.0")
     culprit = project.culprit()
-    assert (culprit.change, culprit.last_good, culprit.first_bad, culprit.pin) == ("downgraded", "1.2", "1.1", ["lib==1.2"])
+    assert (culprit.change, culprit.last_good, culprit.first_bad, culprit.pin) == (
+        "downgraded",
+        "1.2",
+        "1.1",
+        ["lib==1.2"],
+    )
 
 
 def test_a_removed_package_is_added_back(index, project):
@@ -58,7 +63,9 @@ def test_lockstep_packages_are_never_torn_apart(index, project):
     for version in "1.0", "1.1", "1.2", "1.3":
         index.release("meta", version, needs=[f"lib=={version}"])
     project.locks("lib==1.0 meta==1.0", "lib==1.3 meta==1.3")
-    culprit = project.culprit('ls "$BISECT_DEPS_SITE_PACKAGES" | grep -o "1\\.[0-9]" | uniq | wc -l >> seen; ' + IMPORT_LIB)
+    culprit = project.culprit(
+        'ls "$BISECT_DEPS_SITE_PACKAGES" | grep -o "1\\.[0-9]" | uniq | wc -l >> seen; ' + IMPORT_LIB
+    )
     assert (culprit.package, culprit.first_bad, culprit.moves_with) == ("lib", "1.2", ["meta"])
     assert culprit.pin == ["lib==1.1", "meta==1.1"] and not culprit.lead_is_guess
     assert set(project.read("seen").split()) == {"1"}

@@ -125,6 +125,8 @@ def test_packages_without_upload_times_are_held_and_the_rest_is_searched(history
         private.html = True
         private.releases("in-house", "1.0 2.0")
         history.write("requirements.in", "app\nin-house\n")
-        result = history.bisect(IMPORT_LIB, "2024-02-02", "now", requirements="requirements.in", extra_index_url=private.url)
+        result = history.bisect(
+            IMPORT_LIB, "2024-02-02", "now", requirements="requirements.in", extra_index_url=private.url
+        )
     assert result.culprits[0].package == "lib"
     assert any("no upload times: in-house" in note for note in result.notes)

@@ -42,7 +42,9 @@ def test_a_private_index_takes_the_login_that_the_user_already_has(three_release
         monkeypatch.setenv("UV_INDEX_IN_HOUSE_USERNAME", "me")
         monkeypatch.setenv("UV_INDEX_IN_HOUSE_PASSWORD", "s3cr@t")
     elif place == "pip.conf":
-        monkeypatch.setenv("PIP_CONFIG_FILE", str(three_releases.write("pip.conf", f"[global]\nindex-url = {with_login}")))
+        monkeypatch.setenv(
+            "PIP_CONFIG_FILE", str(three_releases.write("pip.conf", f"[global]\nindex-url = {with_login}"))
+        )
     elif place == "netrc":
         monkeypatch.setenv("NETRC", str(three_releases.write("netrc", "machine 127.0.0.1 login me password s3cr@t")))
     else:
@@ -52,7 +54,9 @@ def test_a_private_index_takes_the_login_that_the_user_already_has(three_release
     assert result.culprits[0].last_good == "1.1" and "s3cr" not in repr(result)
 
 
-@pytest.mark.parametrize(("login", "status", "cause"), [("me:pw", None, "refused the login"), (None, 503, "cannot be reached")])
+@pytest.mark.parametrize(
+    ("login", "status", "cause"), [("me:pw", None, "refused the login"), (None, 503, "cannot be reached")]
+)
 def test_an_index_that_refuses_or_is_down_is_no_verdict(three_releases, index, login, status, cause):
     index.login, index.status = login, status
     with pytest.raises(BisectError, match=cause):

@@ -17,7 +17,9 @@ from bisect_deps.redaction import Redactor
 from tests.project import ROOT, git
 
 HOSTILE = "$(touch pwned) `touch pwned` [red]\n```\n@octocat coding: rot13 \u2028touch pwned \\"
-CULPRIT = Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", HOSTILE, pin=["lib==1.0"], required_by=["app"], remove_when="x")
+CULPRIT = Culprit(
+    "lib", ChangeKind.UPGRADED, "1.0", "1.1", HOSTILE, pin=["lib==1.0"], required_by=["app"], remove_when="x"
+)
 RECORD = Record("lib", "1.1", options={"canary": HOSTILE})
 PEP_621 = '[project]\nname = "mine"\ndependencies = ["app"]\n'
 POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\napp = "^1"\n\n# tools\n[tool.other]\n'
@@ -34,7 +36,9 @@ def pinned(project, name, content, culprit=CULPRIT):
 
 
 def code_of(editor):
-    return "".join(line for line in editor.text.splitlines(True) if not line.lstrip().startswith("#") and "guard" not in line)
+    return "".join(
+        line for line in editor.text.splitlines(True) if not line.lstrip().startswith("#") and "guard" not in line
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,20 +49,32 @@ def code_of(editor):
         ("r.txt", "-r base.txt\nlibrary\n", "-r base.txt\nlibrary\nlib==1.0\n"),
         ("pyproject.toml", PEP_621, PEP_621.replace('["', '["lib==1.0", "')),
         ("pyproject.toml", PEP_621.replace('"app"', "'Lib[x]>0'"), PEP_621.replace('"app"', "'Lib[x]==1.0'")),
-        ("pyproject.toml", PEP_621 + '[dependency-groups]\nci = ["lib"]\n', PEP_621 + '[dependency-groups]\nci = ["lib==1.0"]\n'),
+        (
+            "pyproject.toml",
+            PEP_621 + '[dependency-groups]\nci = ["lib"]\n',
+            PEP_621 + '[dependency-groups]\nci = ["lib==1.0"]\n',
+        ),
         (
             "pyproject.toml",
             PEP_621 + "[tool.uv.sources]\n",
             PEP_621 + '[tool.uv.sources]\n\n[tool.uv]\nconstraint-dependencies = [\n    "lib==1.0",\n]\n',
         ),
-        ("pyproject.toml", PEP_621 + "[tool.pdm]\n", PEP_621 + '[tool.pdm]\n\n[tool.pdm.resolution.overrides]\nlib = "==1.0"\n'),
+        (
+            "pyproject.toml",
+            PEP_621 + "[tool.pdm]\n",
+            PEP_621 + '[tool.pdm]\n\n[tool.pdm.resolution.overrides]\nlib = "==1.0"\n',
+        ),
         ("pyproject.toml", POETRY, POETRY.replace('"^1"\n', '"^1"\nlib = "==1.0"\n')),
         (
             "pyproject.toml",
             POETRY.replace('app = "^1"', 'lib = { version = "^1", extras = ["x"] }'),
             POETRY.replace('app = "^1"', 'lib = { version = "==1.0", extras = ["x"] }'),
         ),
-        ("i.sh", 'pip install -U pip\npip install "lib>0" \\\n  app\n', "pip install -U pip\npip install lib==1.0 \\\n  app\n"),
+        (
+            "i.sh",
+            'pip install -U pip\npip install "lib>0" \\\n  app\n',
+            "pip install -U pip\npip install lib==1.0 \\\n  app\n",
+        ),
         (
             "i.sh",
             "python3 -m pip install -r r.txt\necho pip install done\npip install -U pip\n",
@@ -69,7 +85,11 @@ def code_of(editor):
             "if true; then\n  uv pip install app -t lib\nfi\ncat <<EOF\npip install app\nEOF\n",
             "if true; then\n  uv pip install lib==1.0 app -t lib\nfi\ncat <<EOF\npip install app\nEOF\n",
         ),
-        ("Dockerfile", "FROM x\nRUN <<EOF\npip install app\nEOF\n", "FROM x\nRUN <<EOF\npip install lib==1.0 app\nEOF\n"),
+        (
+            "Dockerfile",
+            "FROM x\nRUN <<EOF\npip install app\nEOF\n",
+            "FROM x\nRUN <<EOF\npip install lib==1.0 app\nEOF\n",
+        ),
     ],
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -106,10 +126,18 @@ def test_other_peoples_text_stays_text_in_a_script(project):
 @pytest.mark.parametrize(
     ("script", "above_guard", "interpreter"),
     [
-        ("/opt/v/bin/pip3 install app\nif x; then\n  export LD_LIBRARY_PATH=/a\nfi\nrun\n", "fi", "/opt/v/bin/python3 -c"),
+        (
+            "/opt/v/bin/pip3 install app\nif x; then\n  export LD_LIBRARY_PATH=/a\nfi\nrun\n",
+            "fi",
+            "/opt/v/bin/python3 -c",
+        ),
         ('f() {\n  "$PY" -m pip install app\n}\nexport LD_LIBRARY_PATH=/a\n', '  "$PY" -m', '  "$PY" -c'),
         ("pip install app &&\n  echo ok\nLD_LIBRARY_PATH=/a run\n", "  echo ok", "python -c"),
-        ("FROM a\nRUN . v/bin/activate && pip install app\nFROM b\nENV LD_LIBRARY_PATH=/a\n", "RUN .", "RUN . v/bin/activate && python"),
+        (
+            "FROM a\nRUN . v/bin/activate && pip install app\nFROM b\nENV LD_LIBRARY_PATH=/a\n",
+            "RUN .",
+            "RUN . v/bin/activate && python",
+        ),
     ],
 )
 def test_where_the_guard_goes(project, script, above_guard, interpreter):

@@ -13,7 +13,9 @@ from tests.project import IMPORT_LIB, git, python, uv
 CANARY = python("import app; app.main()")
 PROJECT = '[project]\nname = "mine"\nversion = "1"\ndependencies = [\n    "app",  # why\n]\n'
 SCRIPT = '#!/bin/sh\nuv pip install -q \\\n    app\nexport LD_LIBRARY_PATH="$VIRTUAL_ENV/lib"\necho installed\n'
-DOCKERFILE = "FROM python:3\nRUN true && \\\n    # the app\n    uv pip install -q app\nENV LD_LIBRARY_PATH=/lib\nCMD true\n"
+DOCKERFILE = (
+    "FROM python:3\nRUN true && \\\n    # the app\n    uv pip install -q app\nENV LD_LIBRARY_PATH=/lib\nCMD true\n"
+)
 
 
 def install(name):
@@ -25,7 +27,9 @@ def install(name):
     with open(name) as stream:
         text = stream.read()
     if name == "Dockerfile":  # there is no Docker engine in CI, so its RUN lines go to a shell
-        joined = "".join(line for line in text.splitlines(True) if not line.lstrip().startswith("#")).replace("\\\n", "")
+        joined = "".join(line for line in text.splitlines(True) if not line.lstrip().startswith("#")).replace(
+            "\\\n", ""
+        )
         command = "\n".join(line[4:] for line in joined.splitlines() if line.startswith("RUN "))
     else:
         options = {"constraints.txt": "app -c"}.get(name, "-r")
@@ -79,7 +83,9 @@ def test_from_culprit_to_pin_and_back_out(incident, index, name, before, after):
 
 
 def test_the_guard_stops_a_script_whose_pin_did_not_hold(incident):
-    incident.write("install.sh", SCRIPT.replace("export", "uv pip install -q lib_next\nexport").replace("lib_next", "$NEXT"))
+    incident.write(
+        "install.sh", SCRIPT.replace("export", "uv pip install -q lib_next\nexport").replace("lib_next", "$NEXT")
+    )
     incident.bisect(CANARY, apply=True)
     uv("venv", "-p", sys.executable)
     done = subprocess.run(["sh", "install.sh"], env={**os.environ, "NEXT": "lib==1.1"}, capture_output=True, text=True)
@@ -135,7 +141,10 @@ def test_the_pin_that_blocks_a_newer_release_is_named(pinned, index):
 def test_caps_written_by_hand(incident, index):
     index.releases("old", "1.0 2.0")
     incident.write("requirements.in", "app<9\nlib<1.1\nold>=1,<2  # once broken\n")
-    assert statuses(incident.recheck("requirements.in", canary=CANARY, apply=True)) == [("lib", "needed"), ("old", "removable")]
+    assert statuses(incident.recheck("requirements.in", canary=CANARY, apply=True)) == [
+        ("lib", "needed"),
+        ("old", "removable"),
+    ]
     assert incident.read("requirements.in") == "app<9\nlib<1.1\nold>=1  # once broken\n"
 
 
@@ -161,7 +170,11 @@ def test_companions_are_pinned_and_freed_together(index, project):
     project.locks("lib==1.0 meta==1.0", "lib==1.1 meta==1.1")
     project.write("requirements.in", "meta>=1\n")
     project.bisect(IMPORT_LIB, apply=True)
-    assert [line for line in project.read("requirements.in").split("\n") if line[:1] != "#"] == ["meta==1.0", "lib==1.0", ""]
+    assert [line for line in project.read("requirements.in").split("\n") if line[:1] != "#"] == [
+        "meta==1.0",
+        "lib==1.0",
+        "",
+    ]
     index.release("lib", "1.2")
     index.release("meta", "1.2", needs=["lib==1.2"])
     project.recheck("requirements.in", apply=True)

@@ -3,9 +3,10 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
+from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Culprit, ListedChange, Outcome, Proof, Result, Trial
+from bisect_deps.model.results import Culprit, Outcome, Proof, Result, Trial
 from bisect_deps.report.as_json import to_json
 from bisect_deps.report.markdown import to_markdown
 from bisect_deps.report.terminal import show
@@ -55,7 +56,13 @@ def test_a_pull_request_body_has_all_its_parts(index, project):
     project.locks("lib==1.0", "lib==1.1")
     project.bisect(markdown="body.md")
     parts = ["## lib 1.1 broke", "RuntimeError: broken", "[release](http://127.0.0.1", "(https://lib.example/changes)"]
-    parts += ["| `BAD + lib 1.0` | passes |", "lib==1.0", "Remove it when", "bisect-deps good.lock bad.lock", "bug report"]
+    parts += [
+        "| `BAD + lib 1.0` | passes |",
+        "lib==1.0",
+        "Remove it when",
+        "bisect-deps good.lock bad.lock",
+        "bug report",
+    ]
     assert [part for part in parts if part not in project.read("body.md")] == []
 
 

@@ -127,5 +127,7 @@ def test_flaky_names_nobody_for_a_random_canary(seed):
 def test_a_metric_halfway_between_the_levels_gives_a_range():
     world = World.flat(4, steps=2)
     levels = [0.9, 0.6, 0.3]
-    outcome = simulate(world, lambda mix: Reading(Verdict.PASS, value=levels[world.position(mix, "p001")]), MetricJudge())
+    outcome = simulate(
+        world, lambda mix: Reading(Verdict.PASS, value=levels[world.position(mix, "p001")]), MetricJudge()
+    )
     assert [release.package.version for release in outcome.answer.remedies[0].cause.untested] == ["1.1"]

@@ -77,7 +77,12 @@ def test_includes_urls_and_editables(project):
     project.write("mine/pyproject.toml", '[project]\nname = "Mine"\n')
     project.write("sub/base.txt", "a\n-c pins.txt\n--index-url https://index.example/simple --pre\n")
     project.write("sub/pins.txt", "a==1.0+cu128\nunused==1\n")
-    lines = ["-r sub/base.txt", "-e ./mine[dev]", "b @ git+https://git.example/b@abc", "-e git+https://git.example/c@d#egg=c"]
+    lines = [
+        "-r sub/base.txt",
+        "-e ./mine[dev]",
+        "b @ git+https://git.example/b@abc",
+        "-e git+https://git.example/c@d#egg=c",
+    ]
     snapshot = read(project.write("side", "\n".join([*lines, "https://files.example/d-2.0-py3-none-any.whl"])))
     assert {each.name: (each.label, each.editable) for each in snapshot.packages} == {
         "a": ("1.0+cu128", False),
@@ -86,7 +91,9 @@ def test_includes_urls_and_editables(project):
         "d": ("2.0", False),
         "mine": ((project.folder / "mine").as_uri(), True),
     }
-    assert next(each for each in snapshot.packages if each.name == "a").indexes.index_url == "https://index.example/simple"
+    assert (
+        next(each for each in snapshot.packages if each.name == "a").indexes.index_url == "https://index.example/simple"
+    )
 
 
 def test_a_git_commit_can_be_the_culprit(project):
@@ -113,7 +120,10 @@ def test_what_cannot_be_searched_is_shown(project):
     project.write("old", SAMPLES["conda"])
     project.write("new", SAMPLES["conda"].replace("3.11.7", "3.12.1").replace("1.3=", "1.4="))
     found = bisect_deps.diff("old", "new")
-    assert [(each.what, each.bad) for each in found.unsearched] == [("Python", "3.12.1"), ("conda package zlib", "1.4=h2")]
+    assert [(each.what, each.bad) for each in found.unsearched] == [
+        ("Python", "3.12.1"),
+        ("conda package zlib", "1.4=h2"),
+    ]
 
 
 def test_a_log_says_when_it_shows_part_of_an_environment_or_several(project):

@@ -11,7 +11,9 @@ from bisect_deps.trials.jobs import Check, Observation, Stage
 
 
 def output_of(*arguments):
-    return subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+    return subprocess.run(
+        [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
 
 
 def key(output):
@@ -73,10 +75,16 @@ def test_the_output_of_pytest(project, style):
 
 
 def test_a_traceback_in_a_box():
-    (raised,) = exception_chain(output_of("-c", "import rich.traceback, json; rich.traceback.install(); json.loads('')"))[-1:]
+    (raised,) = exception_chain(
+        output_of("-c", "import rich.traceback, json; rich.traceback.install(); json.loads('')")
+    )[-1:]
     assert raised.kind == "JSONDecodeError" and raised.frames[-1].line.startswith("raise JSONDecodeError")
 
 
-@given(st.lists(st.sampled_from([*traceback("A: b").splitlines(), "E   x", "E", "a.py:1: in f", "___ t ___", "> x", "", "B:"])))
+@given(
+    st.lists(
+        st.sampled_from([*traceback("A: b").splitlines(), "E   x", "E", "a.py:1: in f", "___ t ___", "> x", "", "B:"])
+    )
+)
 def test_any_output_has_a_signature(lines):
     assert key("\n".join(lines))

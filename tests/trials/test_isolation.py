@@ -51,7 +51,7 @@ def test_edits_to_site_packages_reach_no_later_trial_and_no_cache(index, broken_
 
 
 def test_a_venv_whose_interpreter_was_deleted_is_made_again(broken_lib):
-    assert broken_lib.culprit(f'trap \'rm "$VIRTUAL_ENV/pyvenv.cfg"\' EXIT; {IMPORT_LIB}').package == "lib"
+    assert broken_lib.culprit(f"trap 'rm \"$VIRTUAL_ENV/pyvenv.cfg\"' EXIT; {IMPORT_LIB}").package == "lib"
 
 
 def test_bytecode_of_another_release_is_never_used(index, project):

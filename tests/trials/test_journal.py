@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from bisect_deps import BisectError, Listener
+from bisect_deps.redaction import Redactor
 from bisect_deps.trials.fingerprint import Fingerprint
 from bisect_deps.trials.journal import Journal
-from bisect_deps.redaction import Redactor
 from tests.project import IMPORT_LIB, ROOT, git, is_alive, wait_for
 
 HANGS_ON_THIRD = f"echo $$ >> runs; [ $(wc -l < runs) != 3 ] || exec sleep 600; {IMPORT_LIB}"

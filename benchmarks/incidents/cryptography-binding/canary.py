@@ -1,0 +1,3 @@
+import celery, flask, jsonschema, redis, sentry_sdk, structlog
+
+from OpenSSL import crypto

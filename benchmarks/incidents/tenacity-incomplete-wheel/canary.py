@@ -1,0 +1,3 @@
+import jsonschema, requests, rich, tqdm, yaml
+
+import tenacity

@@ -1,0 +1,103 @@
+"""Canary runs to the exact release: ours with and without evidence, beside the baselines."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import statistics
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import bisect_deps
+from benchmarks.baselines import totals
+from benchmarks.simulation import PASS, World, failure, simulate
+from bisect_deps.engine.clues import Scene
+
+METHODS = ("bisect-deps", "without evidence", "blind information limit", "ddmin", "one at a time")
+Row = dict[str, int]
+
+
+def _bisect(folder: Path, case: dict, state: str, blind: bool) -> bisect_deps.Result:
+    has_locks = (folder / "good.txt").exists() and not case.get("dates_only")
+    sides = ("good.txt", "bad.txt") if has_locks else (case["good_date"], case["bad_date"])
+    with ExitStack() as stack:
+        stack.callback(os.chdir, os.getcwd())
+        os.chdir(folder)
+        if blind:
+            stack.enter_context(mock.patch.multiple(Scene, clues=lambda *_: {}, locate=lambda *_: None))
+        return bisect_deps.bisect(
+            *sides, canary=case["canary"], python=case["python"], requirements="requirements.in", state_dir=state
+        )
+
+
+def _is_right(case: dict, result: bisect_deps.Result) -> bool:
+    found = {(each.package, each.first_bad) for each in result.culprits}
+    return result.fix_verified and found == {(each["package"], each.get("first_bad")) for each in case["culprits"]}
+
+
+def incident(folder: Path) -> tuple[Row, str]:
+    """Every trial counts as a run, whether it was run now, answered from the journal, or ended in its install."""
+    case = json.loads((folder / "case.json").read_text())
+    with tempfile.TemporaryDirectory() as state:
+        ours, blind = (_bisect(folder, case, state, each) for each in (False, True))
+    steps, newer = {}, 0
+    for culprit in ours.culprits:
+        versions = [entry.version for entry in culprit.timeline]
+        steps[culprit.package] = versions.index(culprit.bad) if culprit.bad in versions else 1
+        newer += len(versions) > steps[culprit.package] + 1
+    row = {"bisect-deps": len(ours.trials), "without evidence": len(blind.trials)}
+    row |= totals([change.package for change in ours.changes], steps, newer) if steps else {}
+    named = ", ".join(f"{each.package} {each.first_bad}" for each in ours.culprits) or ours.reason
+    verdict = "right" if _is_right(case, ours) and _is_right(case, blind) else f"WRONG: {named}"
+    counts = " | ".join(str(row.get(method, "")) for method in METHODS)
+    return row, f"| {folder.name} | {len(ours.changes)} | {counts} | {verdict} |"
+
+
+def simulated(size: int, seed: int) -> Row:
+    """There is no output to read here, so both of our columns are the blind search."""
+    rng = random.Random(f"{size} {seed}")
+    world = World.random(rng, size)
+    (fault,) = world.plant(rng, 1)
+    runs = len(simulate(world, lambda mix: failure("broken") if fault(mix) else PASS).runs)
+    steps = {fault.name: len(world.releases[fault.name]) - 1}
+    return {"bisect-deps": runs, "without evidence": runs, **totals(sorted(world.releases), steps, extra=0)}
+
+
+def summary(title: str, changes: object, rows: Iterable[Row]) -> str:
+    columns = zip(*([row[method] for method in METHODS] for row in rows if len(row) == len(METHODS)), strict=True)
+    cells = (f"{statistics.median(column):g} ({statistics.fmean(column):.1f})" for column in columns)
+    return f"| {title}: median (mean) | {changes} | {' | '.join(cells)} | |"
+
+
+def plot(rows: dict[str, Row], path: Path) -> None:
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(figsize=(7, 2.6), layout="constrained")
+    for place, method in enumerate(METHODS):
+        counts = [row[method] for row in rows.values() if method in row]
+        axes.barh(place, statistics.median(counts), color="#b9c2cc" if place else "#2f7d4f")
+        axes.plot(counts, [place] * len(counts), "|", color="#222222", markersize=11)
+    axes.set_yticks(range(len(METHODS)), METHODS)
+    axes.set_xlabel(f"canary runs to the exact release: the median, and each of {len(rows)} incidents")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def report(incidents: Path, picture: Path | None) -> Iterable[str]:
+    yield f"| Case | Changes | {' | '.join(METHODS)} | Answer |"
+    yield "|---" * (len(METHODS) + 3) + "|"
+    rows = {}
+    for case in sorted(incidents.resolve().glob("*/case.json")):
+        rows[case.parent.name], line = incident(case.parent)
+        yield line
+    if rows:
+        yield summary("Incidents", "", rows.values())
+    for size in 10, 40, 150:
+        yield summary("200 simulated graphs", size, (simulated(size, seed) for seed in range(200)))
+    if rows and picture:
+        plot(rows, picture)
