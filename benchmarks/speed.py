@@ -73,9 +73,7 @@ def large_environment(house: Wheelhouse) -> str:
     _, report = _bisect(f'du -sm "$VIRTUAL_ENV/.." | cut -f1 >> sizes; {canary}', repeats=1)
     first, *later = (trial["install_seconds"] for trial in report["trials"])
     sizes = Path("sizes").read_text().split()
-    figures = (
-        f"{max(later):.2f} s at most (the first: {first:.1f} s); on disk {sizes[0]} MB, then {sizes[-1]} MB"
-    )
+    figures = f"{max(later):.2f} s at most (the first: {first:.1f} s); on disk {sizes[0]} MB, then {sizes[-1]} MB"
     return f"| Preparing a later trial, 25,000 files and 2 GB | {figures} |"
 
 

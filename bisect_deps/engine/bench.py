@@ -102,7 +102,9 @@ class Bench:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return self.cleanup.enter_context(closing(Workspace(self.state / "work")))
+        workspace = self.cleanup.enter_context(closing(Workspace(self.state / "work")))
+        (workspace.folder / ".gitignore").write_text("*\n")  # git and Ray pass it by, should it be in the project
+        return workspace
 
     @cached_property
     def site(self) -> Site:

@@ -197,7 +197,7 @@ class _Bisection:
 
     def _try_fix_with_own_library_path(self, fixed: Mix) -> None:
         """Worth a run only when the user's path holds a library that a wheel also ships."""
-        contents = self.runner.plans.contents(fixed).values()
+        contents = self.runner.plans.with_base(fixed)
         folders = set(wheel_libraries(contents)) if fixed.wheel_libs else set()
         shipped = {
             os.path.basename(path) for each in contents for path in each.files if os.path.dirname(path) in folders
@@ -225,8 +225,8 @@ class _Bisection:
         for seen in runs:
             for name in sorted(self.runner.searched & seen.elsewhere.keys()):
                 raise BisectError(
-                    f"the canary imports {name} from {seen.elsewhere[name]}, outside the trial: it starts another "
-                    "Python. Call plain `python`, and have the tools that it runs in the lock"
+                    f"the canary imports {name} from {seen.elsewhere[name]}, outside the trial. Check PYTHONPATH, "
+                    "call plain `python`, and have the tools that the canary runs in the lock"
                 )
         if answer.ending is Ending.GOOD_FAILS:
             advice = f"The packages that used to work fail too, so {OWN_CODE}. Check also that GOOD is complete."

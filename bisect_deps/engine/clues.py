@@ -111,7 +111,10 @@ class Scene:
             return None
         if change.key in (on_good if on_bad is None or not change.bad else on_bad):
             return None
-        return Clue.LOADED_LATER if change.key in on_good else Clue.NEVER_LOADED
+        if change.key not in on_good:
+            return Clue.NEVER_LOADED
+        # A module whose import fails is forgotten by Python, and only a traceback would show that it was this one.
+        return Clue.LOADED_LATER if self._last_frames else None
 
     @cached_property
     def _canary_names(self) -> set[str]:

@@ -26,7 +26,11 @@ class Culprits:
         whole = Change(self.problem.good.get(cause.key), self.problem.bad.get(cause.key))
         listed, name = ListedChange.of(whole), whole.either.name
         releases = self.bench.releases.of(whole)
-        exact, unknown = not cause.untested, bool(cause.untested) and self.problem.quick
+        unlisted = not releases and whole.kind in (ChangeKind.UPGRADED, ChangeKind.DOWNGRADED) and not whole.either.url
+        if unlisted:
+            self.bench.note(f"no index lists the releases of {name}, so those between the sides were not searched")
+        unknown = unlisted or (bool(cause.untested) and self.problem.quick)
+        exact = not cause.untested and not unknown
         candidates = [each.package.version for each in cause.untested] + [edge.either.label]
         on_bad = self.runner.judge.verdict(self.problem.bad)
         timeline = self._timeline(remedy, whole, releases)

@@ -39,6 +39,10 @@ class Plans:
     def contents(self, mix: Mix) -> Mapping[str, Contents]:
         return self.store.contents(self.complete(mix))
 
+    def with_base(self, mix: Mix) -> list[Contents]:
+        """All that a trial of this mix can see."""
+        return list({**self.store.base.packages, **self.contents(mix)}.values())
+
     def _winner(self, mix: Mix, path: str, owners: list[str], contents: Mapping[str, Contents]) -> str:
         if chosen := [name for name in owners if (path, name) in mix.winners]:
             return chosen[0]

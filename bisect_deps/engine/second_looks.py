@@ -65,7 +65,7 @@ def flipping_clash(server: Server, mix: Mix, fails: bool) -> Edge | None:
 
 
 def with_own_library_path(server: Server, problem: Problem) -> Problem | None:
-    if not problem.bad.wheel_libs or not wheel_libraries(server.runner.plans.contents(problem.bad).values()):
+    if not problem.bad.wheel_libs or not wheel_libraries(server.runner.plans.with_base(problem.bad)):
         return None
     good, bad = (replace(side, wheel_libs=False) for side in (problem.good, problem.bad))
     lab = new_lab(server)

@@ -107,7 +107,8 @@ class Uv:
     def close(self) -> None:
         self._closed = True
         for process in list(self._running):
-            process.terminate()
+            process.kill()
+            process.wait()
 
 
 def _raise_if_not_a_verdict(reply: Reply) -> None:

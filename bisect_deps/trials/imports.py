@@ -18,6 +18,10 @@ class Imports:
     elsewhere: dict[str, str]
 
 
+def _is_top_level(file: str, relative: str) -> bool:
+    return not os.path.exists(file.removesuffix(relative) + "__init__.py")
+
+
 def read_imports(folder: Path, venv: Venv, stdlib: str, packages: Mapping[str, Contents]) -> Imports:
     """`folder` holds the tracer's lists."""
     lists = [os.fsdecode(file.read_bytes()) for file in folder.iterdir()] if folder.is_dir() else []
@@ -37,6 +41,6 @@ def read_imports(folder: Path, venv: Venv, stdlib: str, packages: Mapping[str, C
         for module in contents.main_modules if outside or compiled else ():
             if module in outside:
                 shadowed[name] = outside[module]
-            elif contents.modules[module] in compiled and "-packages/" in compiled[contents.modules[module]]:
-                elsewhere[name] = compiled[contents.modules[module]]
+            elif (file := compiled.get(contents.modules[module])) and _is_top_level(file, contents.modules[module]):
+                elsewhere[name] = file
     return Imports(sorted(loaded) if lists else None, shadowed, elsewhere)

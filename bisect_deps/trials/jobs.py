@@ -67,7 +67,7 @@ class Observation:
     metric: str | None = None
     loaded: list[str] | None = None  # packages whose modules were imported; None if no Python of the trial told us
     shadowed: Mapping[str, str] = field(default_factory=dict)  # package: the file that the trial's Python took for it
-    elsewhere: Mapping[str, str] = field(default_factory=dict)  # the same, for other Pythons that the canary started
+    elsewhere: Mapping[str, str] = field(default_factory=dict)  # the same, for other Pythons and failed imports
     setup_changes: list[str] = field(default_factory=list)
     variables: Mapping[str, str | None] = field(default_factory=dict)  # those that we changed
     gpus: str | None = None

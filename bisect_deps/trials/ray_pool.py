@@ -27,7 +27,7 @@ DEFAULT_JOBS = 4
 
 class RayPool:
     def __init__(self, site: Site, jobs: int | None, gpus: int, named: Sequence[str], note: Callable[[str], None]):
-        """`named` holds the files that the canary names, relative to the user's directory."""
+        """`named` holds the files that the canary names."""
         self.lost = 0
         self._site, self._named, self._note = site, list(named), note
         self._environ = dict(os.environ)

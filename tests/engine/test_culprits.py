@@ -180,6 +180,15 @@ def test_a_failed_install_is_a_failure_of_its_own(index, project):
     assert result.canary_runs == 1
 
 
+def test_a_silent_exit_during_an_import_does_not_count_against_its_package(index, project):
+    names = [f"p{number:02}" for number in range(16)]
+    for name in names:
+        index.releases(name, "1.0 1.1", breaks="1.1" if name == "p11" else None, error="raise SystemExit(1)")
+    project.locks(*(" ".join(f"{name}=={version}" for name in names) for version in ("1.0", "1.1")))
+    result = project.bisect(python(f"import {', '.join(names)}"))
+    assert result.culprits[0].package == "p11" and result.canary_runs <= 8
+
+
 def test_quick_stops_at_the_package(index, project):
     index.releases("lib", "1.0 1.1 1.2", breaks="1.2")
     project.locks("lib==1.0", "lib==1.2")

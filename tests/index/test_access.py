@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from bisect_deps import BisectError
+from bisect_deps import BisectError, Listener
 from examples.wheelhouse import Wheelhouse
 from tests.project import IMPORT_LIB, git
 
@@ -69,6 +69,15 @@ def test_all_that_cannot_be_fetched_is_listed_before_any_run(broken_lib):
         broken_lib.bisect("touch ran")
     assert not (broken_lib.folder / "ran").exists()
     assert broken_lib.culprit(hold=["aaa", "private"]).package == "lib"
+
+
+def test_no_release_is_named_when_the_index_will_not_list_them(three_releases, index):
+    class Closing(Listener):
+        def trial_finished(self, number, trial):
+            index.status = 403
+
+    culprit = three_releases.culprit(listener=Closing())
+    assert (culprit.last_good, culprit.first_bad, culprit.pin) == (None, None, ["lib==1.0"])
 
 
 def test_recorded_hashes_are_enforced(broken_lib):

@@ -83,8 +83,9 @@ def test_uv_run_uses_the_trial_and_overrides_change_nothing(broken_lib, monkeypa
         broken_lib.bisect(f"uv sync; {IMPORT_LIB}")
 
 
-def test_a_changed_package_imported_from_outside_stops_the_search(broken_lib, monkeypatch):
-    shadow = broken_lib.write("vendor/lib/__init__.py", "")
+@pytest.mark.parametrize("code", ["", "raise RuntimeError"])
+def test_a_changed_package_imported_from_outside_stops_the_search(broken_lib, monkeypatch, code):
+    shadow = broken_lib.write("vendor/lib/__init__.py", code)
     monkeypatch.setenv("PYTHONPATH", str(shadow.parents[1]))
     with pytest.raises(BisectError, match=f"imports lib from {shadow}"):
         broken_lib.bisect()
