@@ -22,8 +22,8 @@ def python(code):
 def silently_fails_if(condition):
     """A canary that imports nothing and prints nothing. `v(name)` is a version, or None."""
     return python(
-        "import os, sys\n"
-        "names = [n[:-10].split('-') for n in os.listdir(os.environ['BISECT_DEPS_SITE_PACKAGES']) if 'dist-info' in n]\n"
+        "import os, sys\nsite = os.environ['BISECT_DEPS_SITE_PACKAGES']\n"
+        "names = [n[:-10].split('-') for n in os.listdir(site) if 'dist-info' in n]\n"
         f"v = dict(names).get\nsys.exit(int({condition}))"
     )
 

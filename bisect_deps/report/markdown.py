@@ -101,24 +101,17 @@ def _culprit(culprit: Culprit, result: Result) -> Iterator[str]:
 
 def _upstream(culprit: Culprit, result: Result) -> str:
     python = f" on Python {result.machine.python}" if result.machine else ""
-    consumer = culprit.consumer
-    lines = [
-        f"{culprit.package} {culprit.first_bad} fails where {culprit.last_good} works{python}:",
-        f"\n    {culprit.error}\n",
-        f"It shows through {consumer.package} {consumer.version or ''} {consumer.file or ''}".strip()
-        if consumer
-        else "",
-        f"Only this differs between the two runs: {', '.join([culprit.package, *culprit.moves_with])}.",
-        f"Found with: {result.command}",
-    ]
-    return "\n".join(filter(None, lines))
+    lines = [f"{culprit.package} {culprit.first_bad} fails where {culprit.last_good} works{python}:"]
+    lines += [f"\n    {culprit.error}\n"]
+    if consumer := culprit.consumer:
+        lines += [" ".join(filter(None, ["It shows through", consumer.package, consumer.version, consumer.file]))]
+    lines += [f"Only this differs between the two runs: {', '.join([culprit.package, *culprit.moves_with])}."]
+    return "\n".join([*lines, f"Found with: {result.command}"])
 
 
 def _recheck(recheck: Recheck) -> Iterator[str]:
     yield "## Pins, rechecked"
-    rows = [
-        f"| {code(pin.package, True)} | {code(f'{pin.file}:{pin.line}', True)} | {pin.status} | {code(pin.reason, True)} |"
-        for pin in recheck.pins[:MOST_ROWS]
-    ]
+    cells = [(pin.package, f"{pin.file}:{pin.line}", str(pin.status), pin.reason) for pin in recheck.pins[:MOST_ROWS]]
+    rows = [f"| {' | '.join(code(cell, in_table=True) for cell in row)} |" for row in cells]
     yield "\n".join(["| Package | Where | Status | Why |", "|---|---|---|---|", *rows])
     yield _listed(map(code, recheck.notes))

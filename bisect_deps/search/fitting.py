@@ -114,7 +114,8 @@ class Fitting:
             twin = anchor is not None and parse_version(release.package.version) == parse_version(anchor.version)
             return not twin, _seconds_apart(release.published, day)
 
-        return [release.package for release in sorted(releases[::-1], key=distance)]
+        releases.reverse()  # with no times to go by, the newest first
+        return [release.package for release in sorted(releases, key=distance)]
 
 
 def _seconds_apart(first: datetime | None, second: datetime | None) -> float:

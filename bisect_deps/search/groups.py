@@ -40,7 +40,7 @@ class GroupSearch:
         return sum(self.weights.get(key) or 1 / len(self.weights) for key in group)
 
     def narrow(self, graph: Graph, span: Span, target: Signature | None, *, hasty: bool = False) -> Steps[Span]:
-        """Another failure counts as a pass here. If hasty, stop once the last group of the span holds most of its weight."""
+        """Another failure counts as a pass here. If hasty, stop once the span's last group has most of its weight."""
         for attempt in range(ORDERS):
             wishes = sorted(span.groups, key=self.weight, reverse=True)
             if attempt:  # start elsewhere, and every other time go backwards

@@ -45,7 +45,7 @@ _VERSION = r"\d[\w.!+-]*"
 _UV = re.compile(rf"([-+~]) ({NAME})(?:==({_VERSION})(?: \(from (\S+)\))?| @ (\S+))")
 _FREEZE = re.compile(rf"({NAME})(?:==({_VERSION})| @ (\S+://\S+))")
 _POETRY = re.compile(
-    rf"[-•*] (Installing|Updating|Downgrading|Removing) ({NAME}) \((?:[^)]* -> )?({_VERSION})[^)]*\)(.*)"
+    rf"[-•*\u2013\u2014] (Installing|Updating|Downgrading|Removing) ({NAME}) \((?:[^)]* -> )?({_VERSION})[^)]*\)(.*)"
 )
 _SATISFIED = re.compile(rf"Requirement already (?:satisfied|up-to-date): ({NAME}).* in (\S+).*\(({_VERSION})\)")
 _ROW = re.compile(rf"({NAME})\s+({_VERSION})(\s.*)?")
@@ -210,7 +210,7 @@ def _same_place(first: str, second: str) -> bool:
 
 def _bare(raw: str) -> Iterator[tuple[str | None, str]]:
     """The line without colours and CI prefixes. A carriage return starts a line of its own."""
-    for part in ANSI.sub("", raw).split("\r"):
+    for part in ANSI.sub("", raw).replace("\xa0", " ").replace("\0", "").split("\r"):
         prefix = _PREFIX.match(part)
         assert prefix
         if line := part[prefix.end() :].rstrip():

@@ -16,14 +16,10 @@ def read(data: dict[str, Any], document: Document, target: Target) -> Snapshot:
     tool = project.get("tool", {}).get("pdm", {})
     locked = set(map(normalise, data["metadata"].get("groups", []))) - {"default"}
     found.warn_of_unknown("group", [*target.groups, *target.extras], [*locked, "default"])
-    # The lock does not tell development groups, which PDM installs, from extras, which it does not.
-    development = [*project.get("dependency-groups", {}), *tool.get("dev-dependencies", {})] if project else ["dev"]
-    groups = {"default", *map(normalise, development), *target.groups, *target.extras}
-    if not project and locked - groups:
-        found.notes.append(
-            f"{document.name} has no pyproject.toml beside it to say which groups PDM installs; left out, unless "
-            f"named with --group: {', '.join(sorted(locked - groups))}"
-        )
+    # Told nothing, PDM installs every locked group; told some, those and the project's development groups.
+    asked = {*target.groups, *target.extras}
+    development = map(normalise, [*project.get("dependency-groups", {}), *tool.get("dev-dependencies", {})])
+    groups = {"default", *asked, *development} if asked else {"default", *locked}
     indexes = _sources(tool.get("source", []))
     for entry in data.get("package", []):
         if not groups.isdisjoint(map(normalise, entry.get("groups", ["default"]))) and target.applies(

@@ -13,7 +13,7 @@ from bisect_deps.snapshots.requirements import located
 
 def read(data: dict[str, Any], document: Document, target: Target) -> Snapshot:
     meta, found = data["_meta"], Collector(document)
-    if meta.get("pipfile-spec", 6) != 6:
+    if str(meta.get("pipfile-spec", 6)) != "6":
         raise document.error(f"pipfile-spec {meta['pipfile-spec']} is not supported (6 is)", near="pipfile-spec")
     if python := meta.get("requires", {}).get("python_version"):
         found.facts["Python"] = str(python)

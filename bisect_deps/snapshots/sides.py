@@ -21,6 +21,7 @@ from bisect_deps.textfile import ANSI, decode, parse_toml, sniff_encoding, unrea
 LARGEST_LOCK = 64 << 20
 LARGEST_LOG = 16 << 30
 BLOCK = 1 << 16
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # of a file that was pasted from a chat or an issue
 _DOCKER_STEP = re.compile(r"^#\d+ (\d+\.\d+ |\[|DONE)", re.MULTILINE)
 
 
@@ -37,7 +38,7 @@ def read_side(side: str, target: Target) -> Snapshot:
                 raise input_error(side, None, f"is larger than {LARGEST_LOG >> 30} GiB, the limit for a log")
             head = stream.read(BLOCK)
             bom, encoding = sniff_encoding(head)
-            if "\0" in decode(head)[:1000]:
+            if len(re.findall("[\0-\6]", sample := decode(head)[:1000])) > 2 + len(sample) / 100:
                 raise input_error(side, 1, "unknown format: it is not text (unpack it, if it is an archive)")
             head += stream.read(LARGEST_LOCK)
             if len(head) <= LARGEST_LOCK:
@@ -72,7 +73,7 @@ def _document(name: str, data: bytes) -> Document:
     def sibling(relative: str) -> Document:
         return open_document(os.path.normpath(os.path.join(os.path.dirname(name), relative)))
 
-    return Document(name, decode(data), Path(name).absolute().parent, sibling)
+    return Document(name, _FENCE.sub("", decode(data)), Path(name).absolute().parent, sibling)
 
 
 def _from_git(revision: str, path: str) -> Document:
@@ -134,8 +135,10 @@ def _read_document(document: Document, target: Target) -> Snapshot:
             raise
         snapshot = None  # a log whose first line happens to look like a lock's
     except (KeyError, TypeError, AttributeError, ValueError, IndexError, StopIteration, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise document.error(f"the lock is damaged, or of a kind that we do not know: {cause}") from None
+        cause, _, quoted = str(error).partition("\n")  # packaging quotes the text that it could not read
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else cause
+        near = re.split(r"[\"'\n]", quoted.strip())[0]
+        raise document.error(f"the lock is damaged, or of a kind that we do not know: {cause}", near=near) from None
     return snapshot or _read_log(blocks, document.name)
 
 

@@ -111,8 +111,9 @@ def _read_traceback(lines: list[str], position: int, prefix: str) -> tuple[Raise
                 frames[-1].line = line.strip()
         elif match := _EXCEPTION.fullmatch(line):
             message = match[2] or ""
-            if line.endswith(":"):  # the message starts on a later line
-                message = next(filter(None, (bare(each).strip() for each in lines[number + 1 : number + 4])), "")
+            if line.endswith(":"):  # the message goes on below
+                below = next(filter(None, (bare(each).strip() for each in lines[number + 1 : number + 4])), "")
+                message = f"{message} {below}".strip()
             return Raised(match[1], message, frames), number + 1
         elif "Traceback (most recent" in line:
             return None, number

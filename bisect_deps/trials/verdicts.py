@@ -39,9 +39,12 @@ def read(seen: Observation, check: Check) -> Reading:
         return _skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
     if seen.exit_code == 0:
         return _read_success(seen, check)
-    signature = _signature(seen)
+    signature = _signature(seen) if seen.expected is None else Signature("expected", seen.expected.strip())
+    # The message ends up in a comment, where the path of a venv that is long gone would only be noise.
+    site = seen.variables.get("BISECT_DEPS_SITE_PACKAGES")
+    signature = replace(signature, message=signature.message.replace(f"{site}/", ""))
     if seen.expected is not None:
-        return Reading(Verdict.FAIL, Signature("expected", seen.expected.strip()))
+        return Reading(Verdict.FAIL, signature)
     if check.expect:
         signature = replace(signature, key=UNEXPECTED + signature.key)
     return Reading(Verdict.FAIL, signature, machine_fault=bool(MACHINE_FAULT.search(seen.output)))

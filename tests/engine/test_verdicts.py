@@ -24,6 +24,13 @@ def test_a_script_that_goes_missing_in_bad_is_a_real_failure(index, project):
     assert "lib-tool: command not found" in project.culprit("lib-tool").error
 
 
+def test_the_error_holds_no_path_of_the_trial(index, project):
+    index.release("lib", "1.0", "name = 1")
+    index.release("lib", "1.1")
+    project.locks("lib==1.0", "lib==1.1")
+    assert project.culprit(python("from lib import name")).error.endswith("from 'lib' (lib/__init__.py)")
+
+
 def test_a_signal_is_a_failure_of_its_own_kind(index, project):
     index.releases("lib", "1.0 1.1", breaks="1.1", error="import os; os.kill(os.getpid(), 11)")
     project.locks("lib==1.0", "lib==1.1")

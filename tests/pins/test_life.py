@@ -97,7 +97,7 @@ def test_the_guard_stops_a_script_whose_pin_did_not_hold(incident):
 def test_a_generated_lock_is_never_edited(incident):
     incident.write("requirements.in", "app\n")
     uv("pip", "compile", "requirements.in", "-o", "requirements.txt")
-    with pytest.raises(BisectError, match="relock with: uv pip compile requirements.in"):
+    with pytest.raises(BisectError, match=r"relock with: uv pip compile requirements\.in"):
         incident.bisect(CANARY, pin_in="requirements.txt", apply=True)
     result = incident.bisect(CANARY, bad="requirements.txt", apply=True)
     assert result.pinned_in == ["requirements.in"] and "relock it with: uv pip compile" in result.notes[-1]

@@ -2,11 +2,11 @@
 
 STAMP = "2026-09-10T01:16:56.1234567Z"
 SAMPLES = {
-    "requirements": "# lock\nMy_Lib[x] == 2.0 \\\n    --hash=sha256:aa\n    # via app\nother==1.0\nwin==1; os_name == 'nt'\n",
+    "requirements": "My_Lib[x] == 2.0 \\\n  --hash=sha256:aa\n  # via app\nother==1.0\nwin==1; os_name == 'nt'\n",
     "freeze with notices": "WARNING: old pip\nmy-lib==2.0\nother==1.0\n\n[notice] A new release of pip is available\n",
     "pip list": "Package Version\n------- -------\nmy_lib  2.0\nother   1.0\n",
     "pip list json": '[{"name": "my_lib", "version": "2.0"}, {"name": "other", "version": "1.0"}]\n[notice] Update\n',
-    "conda": "name: x\ndependencies:\n  - python=3.11.7=h1\n  - zlib=1.3=h2\n  - pip:\n      - my-lib==2.0\n      - other==1.0\n",
+    "conda": "name: x\ndependencies:\n- python=3.11.7=h1\n- zlib=1.3=h2\n- pip:\n  - my-lib==2.0\n  - other==1.0\n",
     "uv": """version = 1
 requires-python = ">=3.8"
 
@@ -18,7 +18,7 @@ dependencies = [{ name = "my-lib" }, { name = "win", marker = "os_name == 'nt'" 
 dev-dependencies = { dev = [{ name = "other" }], docs = [{ name = "docs" }] }
 """
     + "".join(
-        f'\n[[package]]\nname = "{name}"\nversion = "{version}"\nsource = {{ registry = "https://index.example/simple" }}\n'
+        f'\n[[package]]\nname = "{name}"\nversion = "{version}"\nsource = {{ registry = "https://index.example" }}\n'
         for name, version in [("my-lib", "2.0"), ("other", "1.0"), ("win", "1"), ("docs", "1")]
     ),
     "pylock": """lock-version = "1.0"
@@ -79,7 +79,7 @@ docs = ["docs"]
 content-hash = "aa"
 """,
     "pdm": """[metadata]
-groups = ["default", "dev", "docs"]
+groups = ["default", "dev"]
 lock_version = "4.5.0"
 
 [[package]]
@@ -90,7 +90,7 @@ groups = ["default"]
 [[package]]
 name = "other"
 version = "1.0"
-groups = ["dev"]
+groups = ["default", "dev"]
 
 [[package]]
 name = "docs"
@@ -120,7 +120,7 @@ groups = ["docs"]
     "Poetry in Buildkite": """\x1b_bk;t=1757466000000\x07~~~ Installing
 \x1b_bk;t=1757466000001\x07  - Installing other (1.0)
 \x1b_bk;t=1757466000002\x07  • Updating my-lib (1.0 -> 2.0)
-\x1b_bk;t=1757466000002\x07  - Installing win (1): Skipped for the following reason: Not needed for the current environment
+\x1b_bk;t=1757466000002\x07  - Installing win (1): Skipped for the following reason: Not needed
 """,
     "a freeze in GitLab": f"""{STAMP} 00O section_start:1757466000:script\r\x1b[0K$ pip install gone
 {STAMP} 01O Successfully installed gone-1

@@ -19,6 +19,7 @@ SAVED_AS = {
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 with no BOM": lambda text: text.encode("utf-16-le"),
+    "in a code fence": lambda text: f"```text\n{text}```\n".encode(),
     "blank lines around": lambda text: f"\n\n{text}\n \n".encode(),
 }
 
@@ -112,7 +113,7 @@ def test_a_file_at_a_revision_takes_its_includes_from_there(project):
     project.commit()
     project.write("deps/base.txt", "lib==2.0\n")
     assert versions("HEAD:deps/lock.txt") == {"lib": "1.0"}
-    with pytest.raises(BisectError, match="HEAD~5:deps/lock.txt: no such file, and git cannot show it"):
+    with pytest.raises(BisectError, match=r"HEAD~5:deps/lock\.txt: no such file, and git cannot show it"):
         read("HEAD~5:deps/lock.txt")
 
 
@@ -124,6 +125,10 @@ def test_what_cannot_be_searched_is_shown(project):
         ("Python", "3.12.1"),
         ("conda package zlib", "1.4=h2"),
     ]
+
+
+def test_a_log_copied_from_a_web_page(project):
+    assert versions(project.write("log", SAMPLES["pip in Actions"].replace(" ", "\xa0"))).keys() == {"my-lib", "other"}
 
 
 def test_a_log_says_when_it_shows_part_of_an_environment_or_several(project):
@@ -156,6 +161,7 @@ def test_a_log_past_the_size_of_any_lock_is_streamed(project, monkeypatch):
         ('lock-version = "2.0"\n', "side:1: pylock version 2.0"),
         ('[metadata]\nlock-version = "3.0"\n', "side:2: poetry.lock version 3.0"),
         ('[project]\nname = "x"\n', "side:1: unknown format.*-r side"),
+        ('{"_meta": {}, "default": {\n"a": {"version": "==1", "markers": "os name"}}}', "side:2: the lock is damaged"),
         ("version = 1\n[[package]\n", "side:2: not valid TOML"),
         ('{"_meta": {},\n "default": }', "side:2: not valid JSON"),
     ],

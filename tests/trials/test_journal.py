@@ -73,7 +73,7 @@ def test_an_outage_is_never_a_verdict_and_loses_nothing(broken_lib, index, monke
         def trial_finished(self, number, trial):
             index.status = 503 if number == 2 else None
 
-    with pytest.raises(BisectError, match="cannot be reached.*503"):
+    with pytest.raises(BisectError, match=r"cannot be reached.*503"):
         broken_lib.bisect(listener=Outage())
     index.status = None
     assert broken_lib.bisect().canary_runs == 2
