@@ -128,7 +128,10 @@ class Culprits:
             return Consumer(normalise(named), package.version if package else None)
         if builds := cause.change.either.builds:
             return Consumer(builds, self.problem.bad.by_key[builds].version)
-        return self.server.scene(cause.edge.failing).consumer([change.key for change in cause.edge.changes])
+        found = self.server.scene(cause.edge.failing).consumer([change.key for change in cause.edge.changes])
+        # The pin is for BAD, so that is the version which it has to move on from.
+        in_bad = self.problem.bad.get(found.package) if found else None
+        return replace(found, version=in_bad.version) if found and in_bad else found
 
     def _links(self, edge: Change, releases: Sequence[Release]) -> Iterator[tuple[str, str]]:
         url = without_login(next((each.url or "" for each in releases if _is(each, edge.bad)), ""))
@@ -148,18 +151,20 @@ class Culprits:
                     yield kind, link.strip()
                     break
 
-    def _row(self, mix: Mix, start: Mix | None = None) -> Proof:
+    def _row(self, mix: Mix, start: Mix | None = None, focus: str | None = None) -> Proof:
         reading, seen = self.runner.judge.verdict(mix), self.runner.last(mix, failing=True)
         return Proof(
-            self.runner.describe(mix, start), reading.verdict if reading else Verdict.SKIP, seen.log if seen else None
+            self.runner.describe(mix, start, focus),
+            reading.verdict if reading else Verdict.SKIP,
+            seen.log if seen else None,
         )
 
     def _proof(self, cause: Cause, fixed: Mix | None) -> list[Proof]:
-        rows = {cause.alone: self._row(cause.alone, self.problem.good)} if cause.alone else {}
+        rows = {cause.alone: self._row(cause.alone, self.problem.good, cause.key)} if cause.alone else {}
         for mix in cause.edge.failing, cause.edge.passing:
-            rows.setdefault(mix, self._row(mix))
+            rows.setdefault(mix, self._row(mix, focus=cause.key))
         if fixed:
-            rows[fixed] = self._row(fixed, self.problem.bad)
+            rows[fixed] = self._row(fixed, self.problem.bad, cause.key)
         return list(rows.values())
 
     def _timeline(self, remedy: Remedy, whole: Change, releases: Sequence[Release]) -> list[TimelineEntry]:

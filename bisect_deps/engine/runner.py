@@ -177,14 +177,17 @@ class Runner:
             gpus=ran.seen.gpus,
         )
 
-    def describe(self, mix: Mix, start: Mix | None = None) -> str:
-        """As the nearer side, or the given one, and what sets the mix apart from it."""
+    def describe(self, mix: Mix, start: Mix | None = None, focus: str | None = None) -> str:
+        """As the nearer side, or the given one, and what sets the mix apart from it. `focus` is always spelled out."""
         from_good, from_bad = self.good.changes_to(mix), self.bad.changes_to(mix)
         is_bad = start == self.bad if start else len(from_bad) < len(from_good)
         changes = from_bad if is_bad else from_good
-        words = [self.side_names[is_bad]]
-        if changes:
-            words += ["+ " + (", ".join(map(_spelled, changes)) if len(changes) <= 3 else f"{len(changes)} changes")]
+        on_neither = {change.key for change in from_good} & {change.key for change in from_bad}
+        telling = [each for each in changes if len(changes) <= 3 or each.key in ([focus] if focus else on_neither)][:3]
+        parts, rest = list(map(_spelled, telling)), len(changes) - len(telling)
+        if rest:
+            parts.append(f"{rest} {'more ' * bool(parts)}change{'s' * (rest > 1)}")
+        words = [self.side_names[is_bad], *([f"+ {', '.join(parts)}"] if parts else [])]
         if mix.winners:
             words += [f"with the files of {', '.join(sorted({name for _, name in mix.winners}))}"]
         if mix.wheel_libs != self.good.wheel_libs:

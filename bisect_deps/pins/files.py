@@ -17,7 +17,7 @@ from bisect_deps.textfile import read_text
 _LOCKS = (
     (r"(?m)^lock-version\s*=.*\n(.*\n)*?created-by", "the export that wrote it"),
     (r"(?m)^content-hash\s*=", "poetry lock"),
-    (r"(?m)^lock_version\s*=", "pdm lock --update-reuse"),
+    (r"(?m)^lock_version\s*=", "pdm lock"),
     (r"(?m)^version = \d+\n(revision = \d+\n)?requires-python", "uv lock"),
     (r'"_meta"\s*:', "pipenv lock"),
 )

@@ -56,7 +56,7 @@ def _found(result: Result, width: int) -> Iterator[Text]:
         yield from _timeline(culprit, width)
         yield line()
     yield line(("Proof", "bold"), f", {words.effort(result)}")
-    rows = list({row.mix: row for culprit in result.culprits for row in culprit.proof}.values())
+    rows = dict.fromkeys(row for culprit in result.culprits for row in culprit.proof)
     for row in rows:
         yield line((f"  {words.VERDICTS[row.verdict]:8}", STYLES[row.verdict]), row.mix)
     has_pins = any(culprit.pin for culprit in result.culprits)

@@ -189,6 +189,18 @@ def test_a_silent_exit_during_an_import_does_not_count_against_its_package(index
     assert result.culprits[0].package == "p11" and result.canary_runs <= 8
 
 
+def test_the_proof_spells_out_the_culprit_and_the_consumer_is_bads(index, project):
+    helpers = ["h1", "h2", "h3"]
+    for name in helpers:
+        index.releases(name, "1.0 2.0")
+    index.release("lib", "1.0", "def run(): pass")
+    index.release("lib", "2.0", needs=[f"{name}>=2" for name in helpers])
+    index.releases("app", "1.0 1.1", "import lib\nlib.run()", needs=["lib"])
+    project.locks("app==1.0 lib==1.0 h1==1.0 h2==1.0 h3==1.0", "app==1.1 lib==2.0 h1==2.0 h2==2.0 h3==2.0")
+    culprit = project.culprit(python("import app"))
+    assert (culprit.proof[0].mix, culprit.consumer.version) == ("GOOD + lib 2.0, 3 more changes", "1.1")
+
+
 def test_quick_stops_at_the_package(index, project):
     index.releases("lib", "1.0 1.1 1.2", breaks="1.2")
     project.locks("lib==1.0", "lib==1.2")

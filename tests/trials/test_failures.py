@@ -74,7 +74,9 @@ def test_the_output_of_pytest(project, style):
     assert exception_signature(output).message == "AttributeError: module 'json' has no attribute 'nothing'"
 
 
-@pytest.mark.parametrize("error", ["TypeError: f() lacks an argument:\n'ctx'", "TypeError: \n\nf() lacks an argument: 'ctx'"])
+@pytest.mark.parametrize(
+    "error", ["TypeError: f() lacks an argument:\n'ctx'", "TypeError: \n\nf() lacks an argument: 'ctx'"]
+)
 def test_a_message_that_goes_on_below(error):
     assert exception_signature(traceback(error)).message == "TypeError: f() lacks an argument: 'ctx'"
 
