@@ -98,4 +98,4 @@ class Project:
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     def venvs(self):
-        return list(self.state.glob("work/*"))
+        return list(self.state.glob("work/bisect-deps-*"))

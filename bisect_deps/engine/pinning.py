@@ -78,6 +78,8 @@ def pin(bench: Bench, result: Result, paths: list[Path], target: Target, thresho
         if editor.original is None and editor.text:
             option = "--build-constraints" if "build" in editor.path.name else "-c"
             bench.note(f"{editor.path} is new; installs have to be given it: {option} {editor.path}")
+    if not bench.options.apply and not bench.options.patch:
+        bench.note("nothing was written; --patch FILE writes the edits, and --apply makes them")
     apply = bench.options.apply and result.fix_verified
     if bench.options.apply and not apply:
         bench.note("nothing was applied, since the canary was not seen to pass with these pins")

@@ -24,7 +24,7 @@ def remove_tree(path: str | Path) -> None:
 
 
 def _lock(folder: Path, flags: int) -> int:
-    handle = os.open(folder, os.O_RDONLY)
+    handle = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o600)  # NFS locks only what is open for writing
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | flags)
     except OSError:
