@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -24,22 +25,10 @@ _PREFIX = re.compile(
     """,
     re.VERBOSE,
 )
-# Searching whole blocks for these is far quicker than looking at each line.
 _WORTH_A_LOOK = (
-    "==",
-    "nstall",
-    "satisfied",
-    " @ ",
-    "pdating",
-    "grading",
-    "emoving",
-    "ython",
-    "Package",
-    ".whl",
-    "freeze",
-    "virtual",
-    "-e ",
-)
+    "==", " @ ", "-e ", ".whl", "nstall", "satisfied", "Updating", "Downgrading", "Removing", "Python", "Package",
+    "freeze", "virtualenv",
+)  # fmt: skip
 _HIDDEN_BY_FREEZE = {"pip", "setuptools", "wheel", "distribute"}
 _VERSION = r"\d[\w.!+-]*"
 _UV = re.compile(rf"([-+~]) ({NAME})(?:==({_VERSION})(?: \(from (\S+)\))?| @ (\S+))")
@@ -93,19 +82,22 @@ class _Log:
         self.in_build = False
 
     def feed(self, text: str) -> None:
-        if not self.in_table and not any(word in text for word in _WORTH_A_LOOK):
-            self.end_listing()
-            return
-        for raw in text.split("\n"):
-            if self.in_table or _is_worth_a_look(raw):
-                for stamp, line in _bare(raw):
-                    before = len(self.packages), len(self.listing)
-                    self._line(line)
-                    if stamp and before != (len(self.packages), len(self.listing)):
-                        with suppress(ValueError):
-                            self.instant = datetime.fromisoformat(stamp + "+00:00")
-            elif self.listing:
-                self.end_listing()
+        starts, position = _lines_worth_a_look(text), 0
+        while position < len(text):
+            if not self.in_table:  # a table's rows hold no word to look for
+                following = bisect_left(starts, position)
+                start = starts[following] if following < len(starts) else len(text)
+                if start > position:
+                    self.end_listing()
+                position = start
+            end = text.find("\n", position) + 1 or len(text)
+            for stamp, line in _bare(text[position:end]):
+                before = len(self.packages), len(self.listing)
+                self._line(line)
+                if stamp and before != (len(self.packages), len(self.listing)):
+                    with suppress(ValueError):
+                        self.instant = datetime.fromisoformat(stamp + "+00:00")
+            position = end
 
     def _line(self, indented: str) -> None:
         line = indented.strip()
@@ -199,8 +191,15 @@ class _Log:
             yield "holds an install that failed, so it may show only part of the environment"
 
 
-def _is_worth_a_look(line: str) -> bool:
-    return any(word in line for word in _WORTH_A_LOOK)
+def _lines_worth_a_look(text: str) -> list[int]:
+    """Where they start. Searching a block for a few words is far quicker than reading each of its lines."""
+    starts = set()
+    for word in _WORTH_A_LOOK:
+        position = 0
+        while (hit := text.find(word, position)) >= 0:
+            starts.add(text.rfind("\n", 0, hit) + 1)
+            position = text.find("\n", hit) + 1 or len(text)
+    return sorted(starts)
 
 
 def _same_place(first: str, second: str) -> bool:

@@ -40,10 +40,12 @@ def read_side(side: str, target: Target) -> Snapshot:
             bom, encoding = sniff_encoding(head)
             if len(re.findall("[\0-\6]", sample := decode(head)[:1000])) > 2 + len(sample) / 100:
                 raise input_error(side, 1, "unknown format: it is not text (unpack it, if it is an archive)")
-            head += stream.read(LARGEST_LOCK)
-            if len(head) <= LARGEST_LOCK:
+            could_be_lock = _is_lock(_FENCE.sub("", decode(head)))
+            limit = LARGEST_LOCK if could_be_lock else LARGEST_LOCK // 64  # what is left are small lists, and logs
+            head += stream.read(limit)
+            if len(head) <= limit:
                 return _read_document(_document(side, head), target)
-            if _is_lock(decode(head[:BLOCK])):
+            if could_be_lock:
                 raise input_error(side, None, f"is larger than {LARGEST_LOCK >> 20} MiB, the limit for a lockfile")
             return _read_log(codecs.iterdecode(_blocks(side, head[len(bom) :], stream), encoding, "replace"), side)
     except OSError as error:

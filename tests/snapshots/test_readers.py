@@ -127,6 +127,11 @@ def test_what_cannot_be_searched_is_shown(project):
     ]
 
 
+def test_a_table_in_a_log_shows_the_whole_environment(project):
+    log = f"Successfully installed gone-1 other-1.0\n$ pip list\n{SAMPLES['pip list']}done in 3 s\nstep 2\n"
+    assert versions(project.write("log", log)) == {"my-lib": "2.0", "other": "1.0"}
+
+
 def test_a_log_copied_from_a_web_page(project):
     assert versions(project.write("log", SAMPLES["pip in Actions"].replace(" ", "\xa0"))).keys() == {"my-lib", "other"}
 
