@@ -13,7 +13,7 @@ from bisect_deps.engine.checks import check_for, judge_for, open_journal
 from bisect_deps.engine.cuda import cuda_warnings
 from bisect_deps.engine.culprits import Culprits
 from bisect_deps.engine.plans import Plans
-from bisect_deps.engine.preparing import prepare, with_project
+from bisect_deps.engine.preparing import prepare, with_mirror, with_project
 from bisect_deps.engine.runner import Runner
 from bisect_deps.engine.server import Server
 from bisect_deps.engine.sides import comparable, needs_resolving, target_for, unsearched
@@ -44,6 +44,7 @@ def bisect(good: str, bad: str, options: Options, listener: Listener | None) -> 
         journal = open_journal(bench, check)
         timeline = Timeline(bench, journal.now)
         sides = [with_project(bench, files.get(side) or timeline.side(side)) for side in (good, bad)]
+        sides = [with_mirror(bench, side) for side in sides]
         for note in [*sides[0].notes, *sides[1].notes]:
             bench.note(note)
         if problem := _problem(bench, timeline, *sides):

@@ -58,7 +58,7 @@ def open_journal(bench: Bench, check: Check, purpose: str = "bisect") -> Journal
         "check": asdict(check),
         "python": [bench.interpreter.executable, bench.interpreter.version, base],
         "variables": {name: bench.environ.get(name) for name in variables},
-        "gpus": options.gpus_per_trial or int(bool(options.gpus)),
+        "gpus": options.gpus_in_a_trial,
         "flaky": options.flaky,
     }
     folders = [options.project or ".", *filter(os.path.isdir, bench.environ.get("PYTHONPATH", "").split(os.pathsep))]
@@ -69,13 +69,13 @@ def open_journal(bench: Bench, check: Check, purpose: str = "bisect") -> Journal
 
 def open_pool(bench: Bench, check: Check) -> tuple[Pool, Driver | None]:
     options = bench.options
-    per_trial = options.gpus_per_trial or int(bool(options.gpus))
+    per_trial = options.gpus_in_a_trial
     if options.backend == "ray":
         from bisect_deps.trials.ray_pool import RayPool
 
         bench.working("starting Ray")
         named = [path for each in (check.command, check.setup or "") for path in named_paths(each)]
-        pool = RayPool(bench.site, options.jobs, per_trial, named, bench.note)
+        pool = RayPool(bench.site, options, named, bench.note)
         return bench.cleanup.enter_context(closing(pool)), None
     gpus = Gpus() if per_trial else None
     slots = gpus.slots(options.gpus or "all", per_trial, bench.environ) if gpus else []

@@ -11,11 +11,11 @@ from bisect_deps.engine.sides import comparable
 from bisect_deps.engine.timeline import Timeline
 from bisect_deps.index.uv import timestamp
 from bisect_deps.model.errors import BisectError, input_error
-from bisect_deps.model.packages import Mix, Package, Snapshot, normalise
+from bisect_deps.model.packages import Indexes, Mix, Package, Snapshot, normalise
 from bisect_deps.search.answers import Problem
 from bisect_deps.search.requests import Waypoint
 from bisect_deps.snapshots.instants import is_instant, parse_instant, parse_release
-from bisect_deps.snapshots.reading import is_project
+from bisect_deps.snapshots.reading import index_named, is_project
 from bisect_deps.snapshots.requirements import project_name
 from bisect_deps.trials.contents import Broken, Unavailable
 
@@ -41,6 +41,15 @@ def with_project(bench: Bench, snapshot: Snapshot) -> Snapshot:
             bench.note(f"{package.name} is left out of the trials: {package.url} is no project on this machine")
             del packages[package.key]
     return replace(snapshot, packages=tuple({**packages, **({own.key: own} if own and asked else {})}.values()))
+
+
+def with_mirror(bench: Bench, snapshot: Snapshot) -> Snapshot:
+    """--index-url stands in for the default index, also where a lock spells that one out."""
+    if not bench.options.index_url or not any(package.indexes.exclusive for package in snapshot.packages):
+        return snapshot
+    default = index_named(bench.uv.default_index)
+    packages = (replace(each, indexes=Indexes()) if each.indexes == default else each for each in snapshot.packages)
+    return replace(snapshot, packages=tuple(packages))
 
 
 def prepare(bench: Bench, timeline: Timeline, good: Snapshot, bad: Snapshot) -> Problem:

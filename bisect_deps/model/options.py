@@ -140,6 +140,10 @@ class Options:
     def indexes(self) -> Indexes:
         return Indexes(self.index_url, self.extra_index_url, self.find_links, self.no_index)
 
+    @property
+    def gpus_in_a_trial(self) -> int:
+        return self.gpus_per_trial or int(bool(self.gpus))
+
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         values = {each.name: (getattr(self, each.name), each.default) for each in fields(self)}

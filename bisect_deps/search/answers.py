@@ -8,6 +8,8 @@ from bisect_deps.model.packages import Change, Mix, Package, Release, TextEnum
 from bisect_deps.model.readings import Signature
 from bisect_deps.search.requests import Waypoint
 
+CONTRADICTION = "the verdicts contradict each other, so the canary is probably flaky; try --flaky"
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import UNEXPECTED, Verdict
-from bisect_deps.search.answers import Answer, Cause, Ending, Problem, Stuck
+from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Ending, Problem, Stuck
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Fitting
 from bisect_deps.search.hunt import hunt
@@ -83,6 +83,8 @@ def _explain(catalogue: Catalogue, lab: Lab) -> Steps[Answer]:
             unfinished = stuck
             break
         reading = yield from lab.test(top)
+        if any(_shares_failure(cause, causes) for cause in causes):
+            yield from lab.doubt_lone_sides()
     causes = yield from _drop_explained(catalogue, lab, causes)
     yield from _cross_check(catalogue, lab, causes)
     remedies, fixed = yield from prescribe(lab, catalogue, causes)
@@ -140,8 +142,7 @@ def _cross_check(catalogue: Catalogue, lab: Lab, causes: Sequence[Cause]) -> Ste
                 continue
             checks += 1
             if (yield from lab.verdict(mix, cause.signature)) is (Verdict.PASS if fails else Verdict.FAIL):
-                reason = "the verdicts contradict each other, so the canary is probably flaky; try --flaky"
-                raise Stuck(reason, list(graph.changes.values()))
+                raise Stuck(CONTRADICTION, list(graph.changes.values()))
 
 
 def _holds_together(catalogue: Catalogue, mix: Mix) -> Steps[bool]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bisect_deps.model.packages import Mix, align
 from bisect_deps.model.readings import Signature, Verdict
-from bisect_deps.search.answers import Cause, Edge, Stuck
+from bisect_deps.search.answers import CONTRADICTION, Cause, Edge, Stuck
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.evidence import POINTING, UNLOADED, Clues, is_blind, weigh_changes
 from bisect_deps.search.graph import Graph, Group
@@ -40,9 +40,11 @@ class _Hunt:
         applied = self._needed_by(causes[0])
         alone = causes[0].edge.failing if causes[0].edge.passing == self.good else self.graph.mix(applied)
         while (verdict := (yield from self._prove(alone, causes))) is Verdict.PASS:
+            if len(causes) > 1:
+                yield from self.lab.doubt_lone_sides()
             partner = yield from self._refine((yield from self._edge_above(applied)))
             if self._needed_by(partner) <= applied:
-                raise Stuck("the verdicts contradict each other; try --flaky", self.graph.changes_in(self.failing))
+                raise Stuck(CONTRADICTION, self.graph.changes_in(self.failing))
             causes.append(partner)
             applied |= self._needed_by(partner)
             alone = self.graph.mix(applied)
@@ -89,7 +91,7 @@ class _Hunt:
         """An edge across one more group than those already applied, which pass."""
         whole = Span(applied, tuple(sorted(self.failing - applied)))
         if not whole.groups:
-            raise Stuck("the verdicts contradict each other; try --flaky", self.graph.changes_in(applied))
+            raise Stuck(CONTRADICTION, self.graph.changes_in(applied))
         span = yield from self.groups.narrow(self.graph, whole, self.target, hasty=True)
         group = max(span.groups, key=self.groups.weight)
         change = self.graph.changes[self._ranked(group)[0]]

@@ -1,4 +1,4 @@
-"""Asks for runs until the judge has a verdict. No mix is run again unless the judge wants a repeat."""
+"""Asks for runs until the judge has a verdict. A mix is run again only when there is cause for doubt."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Reading, Signature, Verdict
+from bisect_deps.search.answers import CONTRADICTION, Stuck
 from bisect_deps.search.judges import Judge
 from bisect_deps.search.requests import Run, Steps
 
@@ -13,6 +14,7 @@ from bisect_deps.search.requests import Run, Steps
 class Lab:
     def __init__(self, judge: Judge, jobs: int = 1) -> None:
         self.judge, self.jobs = judge, jobs
+        self._repeated: set[Mix] = set()
 
     def settle(
         self,
@@ -34,6 +36,20 @@ class Lab:
         reading = self.judge.verdict(mix, firm=True)
         assert reading
         return reading
+
+    def doubt_lone_sides(self) -> Steps[None]:
+        """A side that is the only mix with its verdict may have had it by chance. Many causes would explain that."""
+        judge = self.judge
+        for side in (judge.good, judge.bad) if not judge.repeats else ():
+            verdict = self.known(side, None) if side else None
+            if side and side not in self._repeated and sum(self.known(mix, None) is verdict for mix in judge.runs) == 1:
+                self._repeated.add(side)
+                mix = None
+                while mix != side:
+                    mix, reading = yield Run((side,))
+                    judge.record(mix, reading)
+                if judge.read(reading).verdict not in (verdict, Verdict.SKIP):
+                    raise Stuck(CONTRADICTION, judge.good.changes_to(judge.bad) if judge.good and judge.bad else [])
 
     def known(self, mix: Mix, target: Signature | None) -> Verdict | None:
         """The verdict so far, where FAIL means the target failure, or any failure if there is no target."""

@@ -15,6 +15,7 @@ from typing import Any
 
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
+from bisect_deps.model.options import Options
 from bisect_deps.trials.gpus import Gpus
 from bisect_deps.trials.jobs import Job, Observation, Site
 from bisect_deps.trials.store import Store
@@ -26,8 +27,12 @@ DEFAULT_JOBS = 4
 
 
 class RayPool:
-    def __init__(self, site: Site, jobs: int | None, gpus: int, named: Sequence[str], note: Callable[[str], None]):
+    def __init__(self, site: Site, options: Options, named: Sequence[str], note: Callable[[str], None]) -> None:
         """`named` holds the files that the canary names."""
+        jobs, gpus = options.jobs, options.gpus_in_a_trial
+        devices = (
+            Gpus().slots(options.gpus, 1, site.environ) if options.gpus and "RAY_ADDRESS" not in os.environ else []
+        )
         self.lost = 0
         self._site, self._named, self._note = site, list(named), note
         self._environ = dict(os.environ)
@@ -44,6 +49,9 @@ class RayPool:
         shipped = {"working_dir": os.getcwd(), "py_modules": [str(Path(__file__).parents[1])]}
         address = os.environ.get("RAY_ADDRESS")
         local = {} if address else {"include_dashboard": False, "num_cpus": max(jobs or 1, os.cpu_count() or 1)}
+        if devices:  # a cluster of our own gets just the devices that were asked for
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(device for (device,) in devices)
+            local["num_gpus"] = len(devices)
         try:
             ray.init(address or "local", runtime_env=shipped, log_to_driver=False, logging_level=logging.ERROR, **local)
         except Exception as error:  # Ray raises many kinds here

@@ -99,6 +99,14 @@ def test_a_public_namesake_is_never_taken_for_a_private_package(index, project, 
     assert (culprit.last_good, culprit.first_bad, culprit.fixed_in) == ("1.0", "1.2", None)
 
 
+def test_index_url_stands_in_for_a_default_index_that_the_lock_names(three_releases, index, monkeypatch):
+    default = three_releases.folder.as_uri()
+    monkeypatch.setattr("bisect_deps.index.uv.Uv.default_index", default)
+    entry = f'[[packages]]\nname = "lib"\nversion = "1.0"\nindex = "{default}"\n'
+    three_releases.write("good.lock", f'lock-version = "1.0"\n{entry}')
+    assert three_releases.culprit(index_url=index.url).last_good == "1.1"
+
+
 def test_only_builds_for_the_same_accelerator_are_candidates(index, project):
     index.releases("lib", "1.0+cu128 1.1+cu128 1.2+cu128", breaks="1.2+cu128")
     index.releases("lib", "1.1+cpu 1.1.1+cpu 1.3+cpu")

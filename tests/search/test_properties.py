@@ -51,7 +51,10 @@ def test_no_wrong_name_no_invalid_mix_and_no_mix_twice(seed, size, scene):
     outcome = simulate(world, canary, judge)
     assert not outcome.wrong(faults)
     assert all(map(world.is_valid, outcome.runs))
-    assert len(set(outcome.runs)) == len(outcome.runs)
+    for mix in {mix for mix in outcome.runs if outcome.runs.count(mix) > 1}:
+        # The one exception: several causes rest on a side that no other mix agrees with.
+        assert len(faults) > 1 and mix in (world.side(0), world.side(-1))
+        assert {other for other in outcome.runs if canary(other).verdict is canary(mix).verdict} == {mix}
 
 
 @given(st.integers(1, 130), seeds)
@@ -97,6 +100,14 @@ def test_when_nothing_between_can_be_tested_all_stay_suspects():
     world = World.flat(6)
     outcome = simulate(world, lambda mix: {world.side(0): PASS, world.side(-1): BROKEN}.get(mix, SKIP))
     assert (outcome.answer.ending, len(outcome.answer.suspects)) == (Ending.STUCK, 6)
+
+
+@pytest.mark.parametrize("size", [2, 3, 6, 20])
+@pytest.mark.parametrize("afterwards", [PASS, BROKEN])
+def test_a_canary_that_failed_once_or_passed_once_convicts_nobody(size, afterwards):
+    verdicts = iter([PASS, BROKEN])
+    outcome = simulate(World.flat(size), lambda mix: next(verdicts, afterwards))
+    assert keys(outcome) == [] and "--flaky" in outcome.answer.reason
 
 
 def test_without_the_flag_a_flaky_culprit_seldom_gets_another_named():

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from bisect_deps.trials.gpus import Gpus
 from tests.project import git
 
 pytest.importorskip("ray")
+ON_RAY = "--backend", "ray", "--gpus", "0,1"
 
 
+@pytest.mark.skipif(bool(Gpus().driver), reason="a real driver would refuse the made-up devices")
 def test_trials_run_on_workers_and_a_lost_worker_costs_a_retry(broken_lib, tmp_path):
     # The canary's parent is its supervisor, whose parent is the worker.
     broken_lib.write(
@@ -18,10 +21,11 @@ def test_trials_run_on_workers_and_a_lost_worker_costs_a_retry(broken_lib, tmp_p
         f"if mkdir {tmp_path}/once; then kill -9 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 600; fi\n"
         "pwd; python -c 'import lib'\n",
     )
-    done = broken_lib.cli("good.lock", "bad.lock", "--canary", ". ./check.sh", "--backend", "ray", "--json", "-")
+    done = broken_lib.cli("good.lock", "bad.lock", "--canary", ". ./check.sh", *ON_RAY, "--json", "-")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert report["culprits"][0]["package"] == "lib" and "lost its Ray worker" in done.stderr
+    assert {trial["gpus"] for trial in report["trials"]} <= {"0", "1"}
     assert (tmp_path / "leaked").read_text() == ""
     failing = next(trial for trial in report["trials"] if trial["verdict"] == "fail")
     assert "RuntimeError: broken" in Path(failing["log"]).read_text()
