@@ -24,7 +24,7 @@ from benchmarks.simulation import PASS, Fault, World, failure, simulate
 from bisect_deps.model.packages import Need, Package
 from examples.wheelhouse import Wheelhouse
 
-COMMAND = [sys.executable, "-m", "bisect_deps"]
+COMMAND = [str(Path(sys.executable).with_name("bisect-deps"))]
 
 
 def timed(command: list[str], repeats: int = 1, **more: object) -> tuple[float, str]:

@@ -60,7 +60,7 @@ class OptionValues(TypedDict, total=False):
     env: PathLike | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)  # its repr would show logins
 class Options:
     canary: str | None = None
     recipe: str | None = None

@@ -15,7 +15,7 @@ from bisect_deps.model.packages import Indexes, Package, Snapshot, normalise, pa
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Target:
     """The environment to which a universal lock is reduced."""
 
@@ -37,7 +37,7 @@ class Target:
         return Marker(text).evaluate({**self.markers(), **chosen}, context="lock_file")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Document:
     name: str  # as the user knows it
     text: str
@@ -78,7 +78,7 @@ def git_url(repository: str, commit: str | None, subdirectory: str | None = None
     return url + (f"@{commit}" if commit else "") + (f"#subdirectory={subdirectory}" if subdirectory else "")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Collector:
     """Gathers a side's packages, and refuses what cannot be one environment."""
 
