@@ -100,8 +100,3 @@ class Graph:
 
     def changes_in(self, groups: Iterable[Group]) -> list[Change]:
         return [self.changes[key] for group in sorted(groups) for key in group]
-
-    def groups_in(self, mix: Mix) -> frozenset[Group]:
-        """The smallest valid set that holds everything in which this mix has left the start."""
-        moved = {self.group_of[change.key] for change in self.start.changes_to(mix) if change.key in self.changes}
-        return frozenset().union(*map(self.needed_by, moved))
