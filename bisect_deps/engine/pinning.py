@@ -6,19 +6,16 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bisect_deps.engine.bench import Bench
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit, PinKind, Result
 from bisect_deps.pins.comment import RECORDED_OPTIONS, Record
+from bisect_deps.pins.editor import Editor, split
 from bisect_deps.redaction import without_login
 from bisect_deps.snapshots.reading import Target
 from bisect_deps.textfile import write_atomically
-
-if TYPE_CHECKING:
-    from bisect_deps.pins.editor import Editor
 
 
 def record_for(bench: Bench, culprit: Culprit, threshold: Threshold | None) -> Record:
@@ -30,7 +27,7 @@ def record_for(bench: Bench, culprit: Culprit, threshold: Threshold | None) -> R
     if "index_url" in options:
         options["index_url"] = without_login(options["index_url"])
     options["extra_index_url"] = tuple(map(without_login, bench.options.extra_index_url))
-    pinned = [pin.split(" @ ")[0].split("==")[0].split(">=")[0] for pin in culprit.pin]
+    pinned = [split(pin)[0] for pin in culprit.pin]
     return bench.redactor.everywhere(
         Record(
             culprit.package,

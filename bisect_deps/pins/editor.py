@@ -33,6 +33,12 @@ def parse(text: str) -> Requirement | None:
         return None
 
 
+def split(pin: str) -> tuple[str, str]:
+    """One of our own pins, as its name and its specifier or `@ URL`."""
+    name, specifier = re.findall(r"([\w.-]+) ?(.*)", pin)[0]
+    return name, specifier
+
+
 def respecified(text: str, specifier: str) -> str:
     """A requirement with another specifier, or `@ URL`. Its name, extras and marker stay as they are spelled."""
     match = re.fullmatch(r"(\s*[\w.-]+\s*(?:\[[^\]]*\])?)(\s*@\s*\S+|[^;]*?)(\s*;.*)?", text, re.DOTALL)

@@ -10,7 +10,7 @@ from bisect_deps.model.packages import normalise
 from bisect_deps.model.results import Culprit, PinKind
 from bisect_deps.pins import comment, guard
 from bisect_deps.pins.comment import Record
-from bisect_deps.pins.editor import Editor, Entry
+from bisect_deps.pins.editor import Editor, Entry, split
 
 Applies = Callable[[str | None], bool]  # whether a marker holds for the trials' Python
 
@@ -24,11 +24,6 @@ class Found:
 def find(editor: Editor) -> list[Found]:
     lines = re.finditer(rf"(?m)^[ \t]*({comment.MARKER}[^\r\n]*)", editor.text)
     return [Found(comment.parse(line[1]), line.start()) for line in lines]
-
-
-def split(requirement: str) -> tuple[str, str]:
-    name, specifier = re.findall(r"([\w.-]+) ?(.*)", requirement)[0]
-    return name, specifier
 
 
 def entries_for(editor: Editor, name: str, applies: Applies, for_builds: bool = False) -> list[Entry]:

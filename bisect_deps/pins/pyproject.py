@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.packages import normalise
 from bisect_deps.model.specifiers import from_poetry
-from bisect_deps.pins.editor import Editor, Entry, parse, respecified
+from bisect_deps.pins.editor import Editor, Entry, parse, respecified, split
 
 Keys = tuple[str | int, ...]
 DEPENDENCIES = ("project", "dependencies")
@@ -109,7 +109,7 @@ class PyprojectEditor(Editor):
         # A constraint installs nothing, so a package that nothing asks for any more has to be a dependency.
         if tool == "uv" and (near or for_builds):
             return self._add_item(BUILD_CONSTRAINTS if for_builds else CONSTRAINTS, requirement)
-        name, specifier = re.findall(r"([\w.-]+) ?(.*)", requirement)[0]
+        name, specifier = split(requirement)
         if tool == "pdm" and near:
             return self._add_key(PDM_OVERRIDES, name, _quoted(specifier.removeprefix("@ ")))
         if tool == "poetry" and _at(document, DEPENDENCIES) is None:
