@@ -10,9 +10,9 @@ from collections.abc import Callable
 from joblib import Parallel, delayed
 
 from benchmarks.simulation import PASS, SKIP, Fault, World, failure, simulate
+from bisect_deps.evidence import clues
 from bisect_deps.model.packages import Mix, Package
 from bisect_deps.model.readings import Reading, Verdict
-from bisect_deps.search.evidence import Clue
 from bisect_deps.search.judges import Judge, MetricJudge, NoisyJudge
 
 Scene = tuple[list[Fault], Callable[[Mix], Reading], Judge]
@@ -21,7 +21,7 @@ BROKEN = failure("broken")
 
 def one_cause(world: World, rng: random.Random) -> Scene:
     (fault,) = world.plant(rng, 1)
-    world.clues = {rng.choice(sorted(world.releases)): {Clue.NAMED, Clue.RAISED}}
+    world.clues = {rng.choice(sorted(world.releases)): {clues.NAMED, clues.RAISED}}
     return [fault], lambda mix: BROKEN if fault(mix) else PASS, Judge()
 
 

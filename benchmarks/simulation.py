@@ -7,22 +7,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from bisect_deps.model.clues import Clue
 from bisect_deps.model.packages import Mix, Need, Package, Release
-from bisect_deps.model.readings import Reading, Signature, Verdict
+from bisect_deps.model.readings import FailureKind, Reading, Signature, Verdict
 from bisect_deps.search import requests
 from bisect_deps.search.answers import Answer, Problem
 from bisect_deps.search.bisection import search
-from bisect_deps.search.evidence import Clue
 from bisect_deps.search.graph import satisfies
 from bisect_deps.search.judges import Judge
 from bisect_deps.search.lab import Lab
 
 PASS = Reading(Verdict.PASS)
-SKIP = Reading(Verdict.SKIP, Signature("skip", "the canary exited 125"))
+SKIP = Reading.skip("the canary exited 125")
 
 
 def failure(message: str) -> Reading:
-    return Reading(Verdict.FAIL, Signature(message, message))
+    return Reading(Verdict.FAIL, Signature(FailureKind.EXCEPTION, message, message))
 
 
 @dataclass

@@ -6,24 +6,20 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.events import Listener
-from bisect_deps.model.options import Options, OptionValues, PathLike
+from bisect_deps.model.options import Options, PathLike
 from bisect_deps.textfile import write_atomically
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
     from bisect_deps.model.results import Recheck, Result
     from bisect_deps.trials.recipes import Recipe
 
 
-def bisect(
-    good: PathLike, bad: PathLike, *, listener: Listener | None = None, **options: Unpack[OptionValues]
-) -> Result:
+def bisect(good: PathLike, bad: PathLike, *, listener: Listener | None = None, **options: Any) -> Result:
     """Find the release that broke the canary between two sides.
 
     The options are those of the command line, with underscores; `-r` is `requirements`. Raises `BisectError` where
@@ -37,7 +33,7 @@ def bisect(
     return result
 
 
-def diff(good: PathLike, bad: PathLike, **options: Unpack[OptionValues]) -> Diff:
+def diff(good: PathLike, bad: PathLike, **options: Any) -> Diff:
     """List what changed between two sides. Installs nothing."""
     chosen = _checked(options, runs_trials=False)
     from bisect_deps.engine import sides
@@ -47,7 +43,7 @@ def diff(good: PathLike, bad: PathLike, **options: Unpack[OptionValues]) -> Diff
     return result
 
 
-def recheck(*files: PathLike, listener: Listener | None = None, **options: Unpack[OptionValues]) -> Recheck:
+def recheck(*files: PathLike, listener: Listener | None = None, **options: Any) -> Recheck:
     """Test whether the pins in these files are still needed. This runs the commands that their comments record."""
     chosen = _checked(options, runs_trials=True)
     from bisect_deps.engine import recheck as engine
@@ -64,7 +60,7 @@ def recipes(name: str | None = None) -> list[Recipe]:
     return [find_recipe(name.partition(":")[0])] if name else all_recipes()
 
 
-def _checked(values: OptionValues, runs_trials: bool) -> Options:
+def _checked(values: dict[str, Any], runs_trials: bool) -> Options:
     options = Options.of(values)
     if runs_trials and os.name != "posix":
         raise BisectError("trials need Linux or macOS; on Windows, use WSL")

@@ -14,13 +14,13 @@ from bisect_deps.index import access, interpreter
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.releases import Releases
 from bisect_deps.index.uv import Uv
+from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
 from bisect_deps.redaction import Redactor
 from bisect_deps.textfile import read_text
 from bisect_deps.trials.jobs import Site
-from bisect_deps.trials.store import Store
 from bisect_deps.trials.workspace import Workspace
 
 
@@ -112,7 +112,7 @@ class Bench:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.site, self.uv, self.workspace.subfolder("store"))
+        return Store(self.uv, self.interpreter, self.base, self.workspace.subfolder("store"))
 
     @cached_property
     def releases(self) -> Releases:

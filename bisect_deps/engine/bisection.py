@@ -10,7 +10,6 @@ from dataclasses import replace
 from bisect_deps.engine import pinning, second_looks
 from bisect_deps.engine.bench import Bench
 from bisect_deps.engine.checks import check_for, judge_for, open_journal
-from bisect_deps.engine.cuda import cuda_warnings
 from bisect_deps.engine.culprits import Culprits
 from bisect_deps.engine.plans import Plans
 from bisect_deps.engine.preparing import prepare, with_mirror, with_project
@@ -21,7 +20,7 @@ from bisect_deps.engine.timeline import Timeline
 from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
-from bisect_deps.model.options import Options, flag
+from bisect_deps.model.options import DECLARATIONS, Options
 from bisect_deps.model.packages import Change, Mix, Snapshot
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Machine, Outcome, Result
@@ -30,7 +29,8 @@ from bisect_deps.search.answers import Answer, Ending, Problem
 from bisect_deps.search.bisection import search
 from bisect_deps.search.lab import Lab
 from bisect_deps.snapshots.sides import read_side
-from bisect_deps.trials.variables import wheel_libraries
+from bisect_deps.trials.environment.variables import wheel_libraries
+from bisect_deps.trials.pools.cuda import cuda_warnings
 
 OWN_CODE = "the cause is probably the project's own code or the machine; `git bisect` searches the code"
 _NOT_TO_REPRODUCE = ("json", "markdown", "patch", "pin_in", "apply", "state_dir", "fresh")
@@ -118,7 +118,10 @@ def _command(good: str, bad: str, options: Options) -> str:
     words = ["bisect-deps", good, bad]
     for name, value in options.given().items():
         for each in () if name in _NOT_TO_REPRODUCE else value if isinstance(value, tuple) else [value]:
-            words += ["-r" if name == "requirements" else flag(name), *([] if each is True else [str(each)])]
+            words += [
+                "-r" if name == "requirements" else DECLARATIONS[name].flag,
+                *([] if each is True else [str(each)]),
+            ]
     return shlex.join(words)
 
 

@@ -12,11 +12,11 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
 from bisect_deps.model.readings import Threshold
 from bisect_deps.search.judges import Judge, MetricJudge, NoisyJudge
-from bisect_deps.trials.fingerprint import Fingerprint, named_paths
-from bisect_deps.trials.gpus import Driver, Gpus
 from bisect_deps.trials.jobs import Check
-from bisect_deps.trials.journal import Journal
-from bisect_deps.trials.pool import LocalPool, Pool
+from bisect_deps.trials.journal.file import Journal
+from bisect_deps.trials.journal.fingerprint import Fingerprint, named_paths
+from bisect_deps.trials.pools.gpus import Driver, Gpus
+from bisect_deps.trials.pools.local import LocalPool, Pool
 from bisect_deps.trials.recipes import find_recipe
 from bisect_deps.trials.worker import Worker
 
@@ -71,7 +71,7 @@ def open_pool(bench: Bench, check: Check) -> tuple[Pool, Driver | None]:
     options = bench.options
     per_trial = options.gpus_in_a_trial
     if options.backend == "ray":
-        from bisect_deps.trials.ray_pool import RayPool
+        from bisect_deps.trials.pools.ray_cluster import RayPool
 
         bench.working("starting Ray")
         named = [path for each in (check.command, check.setup or "") for path in named_paths(each)]

@@ -8,16 +8,17 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from bisect_deps.engine.marks import count_marks, marks_in, telling_mark
 from bisect_deps.engine.needs import Needs
 from bisect_deps.engine.runner import Runner
+from bisect_deps.evidence import clues as kinds
+from bisect_deps.evidence.failures import Frame, Raised, exception_chain, last_words
+from bisect_deps.evidence.symbols import count_marks, marks_in, telling_mark
+from bisect_deps.installs.contents import Contents
+from bisect_deps.model.clues import Clue
+from bisect_deps.model.observations import Stage
 from bisect_deps.model.packages import Change, Mix, Package, normalise
 from bisect_deps.model.results import Consumer
-from bisect_deps.search.evidence import Clue
-from bisect_deps.trials.contents import Contents
-from bisect_deps.trials.failures import Frame, Raised, exception_chain, last_words
-from bisect_deps.trials.fingerprint import named_paths
-from bisect_deps.trials.jobs import Stage
+from bisect_deps.trials.journal.fingerprint import named_paths
 
 _DOTTED = re.compile(r"[A-Za-z_]\w*(?:\.\w+)*")
 
@@ -61,9 +62,11 @@ class Scene:
         }
         found = {}
         for change in changes:
-            by_place = {Clue.RAISED: raisers, Clue.IN_FRAMES: in_frames - raisers, Clue.NEEDED_BY_RAISER: beneath}
+            by_place = {kinds.RAISED: raisers, kinds.IN_FRAMES: in_frames - raisers, kinds.NEEDED_BY_RAISER: beneath}
             clues = {clue for clue, names in by_place.items() if change.key in names} | set(self._by_name(change))
-            unloaded = None if clues - {Clue.NEEDED_BY_RAISER, Clue.IN_CANARY, Clue.WARNED} else self._unloaded(change)
+            unloaded = (
+                None if clues - {kinds.NEEDED_BY_RAISER, kinds.IN_CANARY, kinds.WARNED} else self._unloaded(change)
+            )
             found[change.key] = clues | ({unloaded} if unloaded else set(self._by_source(change)))
         return found
 
@@ -81,22 +84,22 @@ class Scene:
             words |= {*re.findall("[a-z]+", self.message.lower()), self.seen.output.partition("==")[0]}
         ships = libraries and any(os.path.basename(path) in libraries for each in sides for path in each.files)
         if owns(modules) or ships or change.either.name in words:
-            yield Clue.NAMED
+            yield kinds.NAMED
         elif owns([each.kind for each in self.chain]):
-            yield Clue.DEFINES
+            yield kinds.DEFINES
         if owns([name for frame in self._last_frames for name in _DOTTED.findall(frame.line)]):
-            yield Clue.IN_FAILING_LINE
+            yield kinds.IN_FAILING_LINE
         if owns(self._canary_names):
-            yield Clue.IN_CANARY
+            yield kinds.IN_CANARY
         if owns(self._warned_names):
-            yield Clue.WARNED
+            yield kinds.WARNED
 
     def _by_source(self, change: Change) -> Iterator[Clue]:
         before, after = self.before.get(change.key), self.installed.get(change.key)
         if mark := telling_mark(before, after, self.marks):
-            yield Clue.NEW_MESSAGE if mark[0] == "phrase" else Clue.LOST_NAME
+            yield kinds.NEW_MESSAGE if mark[0] == "phrase" else kinds.LOST_NAME
         if any(count_marks(after, self.marks)["defined", name] for name in self.marks.subjects):
-            yield Clue.DEFINES
+            yield kinds.DEFINES
 
     def _unloaded(self, change: Change) -> Clue | None:
         on_bad, on_good = (seen.loaded if seen else None for seen in (self.seen, self.on_good))
@@ -112,9 +115,9 @@ class Scene:
         if change.key in (on_good if on_bad is None or not change.bad else on_bad):
             return None
         if change.key not in on_good:
-            return Clue.NEVER_LOADED
+            return kinds.NEVER_LOADED
         # A module whose import fails is forgotten by Python, and only a traceback would show that it was this one.
-        return Clue.LOADED_LATER if self._last_frames else None
+        return kinds.LOADED_LATER if self._last_frames else None
 
     @cached_property
     def _canary_names(self) -> set[str]:

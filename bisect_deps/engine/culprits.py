@@ -8,13 +8,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from bisect_deps.engine.server import Server
+from bisect_deps.installs.contents import Contents
 from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.packages import Change, ChangeKind, Mix, Package, Release, normalise, parse_version
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Consumer, Culprit, PinKind, Proof, TimelineEntry
 from bisect_deps.redaction import without_login
 from bisect_deps.search.answers import Cause, Edge, Problem, Remedy
-from bisect_deps.trials.contents import Contents
 
 
 class Culprits:
@@ -44,7 +44,7 @@ class Culprits:
             last_good=edge.good.label if edge.good and not unknown else None,
             first_bad=edge.bad.label if edge.bad and exact else None,
             published=self._published(edge, releases) if exact else None,
-            seen_in_bad=bool(on_bad and on_bad.signature and on_bad.signature.key == cause.signature.key),
+            seen_in_bad=bool(on_bad and on_bad.signature and on_bad.signature == cause.signature),
             candidates=None if exact or unknown else candidates,
             moves_with=_names(remedy.moves_with, but=name),
             only_with=_names(cause.partners, but=name),
@@ -84,7 +84,7 @@ class Culprits:
             ChangeKind.CLASH,
             listed.good,
             listed.bad,
-            reading.signature.message if reading and reading.signature else "",
+            (reading and reading.message) or "",
             required_by=required_by,
             pin_kind=PinKind.REMOVE if removable else PinKind.FILE,
             remove_when=f"{name} and {rival.name} no longer both ship {path}",
@@ -175,7 +175,7 @@ class Culprits:
         for ran in self.runner.history:
             package, reading = ran.mix.get(cause.key), self.runner.judge.verdict(ran.mix)
             if package and reading and package not in (whole.good, whole.bad):
-                is_ours = reading.signature and reading.signature.key == cause.signature.key
+                is_ours = reading.signature and reading.signature == cause.signature
                 tested[package.version] = (
                     Verdict.OTHER_FAILURE if reading.verdict is Verdict.FAIL and not is_ours else reading.verdict
                 )

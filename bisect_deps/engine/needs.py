@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from bisect_deps.installs.contents import Contents
+from bisect_deps.installs.store import Store
 from bisect_deps.model.packages import Mix, Need, Package, normalise
 from bisect_deps.snapshots.reading import Target
-from bisect_deps.trials.contents import Contents
-from bisect_deps.trials.store import Store
 
 
 class Needs:

@@ -8,8 +8,6 @@ from dataclasses import replace
 from bisect_deps.engine.timeline import Timeline
 from bisect_deps.model.packages import Mix, Need, Package, Snapshot
 from bisect_deps.pins.editor import Editor, Entry
-from bisect_deps.pins.requirements import RequirementsEditor
-from bisect_deps.pins.script import ScriptEditor
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Fitting
 from bisect_deps.search.graph import satisfies
@@ -29,11 +27,11 @@ def resolve(timeline: Timeline, editors: Iterable[Editor]) -> Snapshot:
         entries = [entry for entry in editor.entries() if not entry.for_builds]
         asked = [entry for entry in entries if not entry.is_constraint and entry.group in groups]
         constraints += [str(entry.requirement) for entry in entries if entry.is_constraint]
-        if isinstance(editor, RequirementsEditor) and not editor.holds_constraints:
+        if editor.uv_can_read:
             paths.append(str(editor.path))  # uv also follows its includes and index lines
         else:
             lines += [str(entry.requirement) for entry in asked]
-        paths += editor.requirement_files() if isinstance(editor, ScriptEditor) else []
+        paths += editor.requirement_files()
     wanted = timeline.wanting(paths, lines if paths or lines else constraints)
     return timeline.resolve(replace(wanted, constraints=tuple(constraints)), None)
 

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from bisect_deps.engine.bench import Bench
 from bisect_deps.model.errors import input_error
+from bisect_deps.model.options import DECLARATIONS
+from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit, PinKind, Result
-from bisect_deps.pins.comment import RECORDED_OPTIONS, Record
-from bisect_deps.pins.editor import Editor, split
+from bisect_deps.pins.comment import Record
+from bisect_deps.pins.editor import Editor
 from bisect_deps.redaction import without_login
 from bisect_deps.snapshots.reading import Target
 from bisect_deps.textfile import write_atomically
 
 
+def split(pin: str) -> tuple[str, str]:
+    name, specifier = re.findall(r"([\w.-]+) ?(.*)", pin)[0]
+    return name, specifier
+
+
 def record_for(bench: Bench, culprit: Culprit, threshold: Threshold | None) -> Record:
-    options = {name: value for name, value in bench.options.given().items() if name in RECORDED_OPTIONS}
+    options = {name: value for name, value in bench.options.given().items() if DECLARATIONS[name].recorded}
     # A pin outlives this machine's paths and today's logins.
     options["python"] = bench.interpreter.markers["python_version"]
     if bench.options.gpus:
@@ -49,19 +57,18 @@ def choose_files(bench: Bench, bad_side: str) -> list[Path]:
     if not (options.patch or options.apply or options.pin_in):
         return []
     from bisect_deps.pins import files
-    from bisect_deps.pins.script import ScriptEditor
 
     paths = list(map(Path, options.pin_in)) or [files.choose(options.requirements, bad_side)]
     for path in paths:
         if options.pin_in and not path.exists() and "constraint" not in path.name:
             raise input_error(str(path), None, "--pin-in names a file that does not exist")
         editor = files.open_editor(path)
-        editor.main_install([]) if isinstance(editor, ScriptEditor) else editor.entries()
+        editor.check()
     return paths
 
 
 def pin(bench: Bench, result: Result, paths: list[Path], target: Target, threshold: Threshold | None) -> Result:
-    from bisect_deps.pins import files, life
+    from bisect_deps.pins import edit, files
 
     editors: dict[Path, Editor] = {}
     for culprit in result.culprits:
@@ -70,7 +77,10 @@ def pin(bench: Bench, result: Result, paths: list[Path], target: Target, thresho
             editor = editors.setdefault(path.resolve(), files.open_editor(path))
             directory = os.path.relpath(os.getcwd(), path.absolute().parent)
             record = replace(record_for(bench, culprit, threshold), directory=None if directory == "." else directory)
-            life.put(editor, culprit, record, target.applies, bench.redactor)
+            pins = [
+                Pin(name, url=rest[2:]) if rest[0] == "@" else Pin(name, rest) for name, rest in map(split, culprit.pin)
+            ]
+            edit.put(editor, culprit, pins, record, target.applies, bench.redactor)
     for editor in editors.values():
         if editor.original is None and editor.text:
             option = "--build-constraints" if "build" in editor.path.name else "-c"

@@ -10,11 +10,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from bisect_deps.installs.clashes import find_clashes
+from bisect_deps.installs.contents import Contents, digest_of
+from bisect_deps.installs.store import Store
 from bisect_deps.model.packages import Mix, Package, Snapshot
 from bisect_deps.model.results import Conflict
-from bisect_deps.trials.clashes import find_clashes
-from bisect_deps.trials.contents import Contents, digest_of
-from bisect_deps.trials.store import Store
 
 
 class Plans:

@@ -10,6 +10,7 @@ from bisect_deps.engine.bench import Bench
 from bisect_deps.engine.sides import comparable
 from bisect_deps.engine.timeline import Timeline
 from bisect_deps.index.uv import timestamp
+from bisect_deps.installs.contents import Broken, Unavailable
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.packages import Indexes, Mix, Package, Snapshot, normalise
 from bisect_deps.search.answers import Problem
@@ -17,7 +18,6 @@ from bisect_deps.search.requests import Waypoint
 from bisect_deps.snapshots.instants import is_instant, parse_instant, parse_release
 from bisect_deps.snapshots.reading import index_named, is_project
 from bisect_deps.snapshots.requirements import project_name
-from bisect_deps.trials.contents import Broken, Unavailable
 
 
 def names_in(values: tuple[str, ...]) -> list[frozenset[str]]:

@@ -21,10 +21,10 @@ from bisect_deps.engine.timeline import Timeline
 from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.events import Listener
-from bisect_deps.model.options import Options, flag
+from bisect_deps.model.options import DECLARATIONS, Options
 from bisect_deps.model.packages import ChangeKind, Mix, Package, normalise, parse_version
 from bisect_deps.model.results import CheckedPin, PinStatus, Recheck
-from bisect_deps.pins import files, life
+from bisect_deps.pins import edit, files
 from bisect_deps.pins.comment import Record, redacted_options
 from bisect_deps.pins.editor import Editor, Entry
 from bisect_deps.search.answers import Problem
@@ -113,7 +113,7 @@ class _Review:
         self.runs = 0
 
     def _pins_in(self, file: str, editor: Editor) -> Iterator[Pin]:
-        ours = [Pin(file, editor.line_number(each.position), each.record) for each in life.find(editor)]
+        ours = [Pin(file, editor.line_number(each.position), each.record) for each in edit.find(editor)]
         yield from ours
         taken = {package for pin in ours for package in pin.packages}
         capping = {"<", "<=", "~="} | (set() if ours else {"==", "!="})
@@ -130,7 +130,8 @@ class _Review:
         recorded = {name: value for name, value in record.options.items() if name not in overridden}
         if secret := redacted_options(replace(record, options=recorded)):
             return Finding(
-                PinStatus.UNKNOWN, f"its {flag(secret[0])} was recorded with a secret left out; give it again"
+                PinStatus.UNKNOWN,
+                f"its {DECLARATIONS[secret[0]].flag} was recorded with a secret left out; give it again",
             )
         if record.problem or not _CHECKS & {*recorded, *self.given}:
             return Finding(PinStatus.UNKNOWN, record.problem or "it records no canary; give --canary")
@@ -156,7 +157,7 @@ class _Review:
         own = [
             entry
             for name in pin.packages
-            for entry in life.entries_for(self.edited[pin.file], name, timeline.target.applies, for_builds)[:1]
+            for entry in edit.entries_for(self.edited[pin.file], name, timeline.target.applies, for_builds)[:1]
         ]
         if not own:
             return None if pin.by_hand else Finding(PinStatus.UNKNOWN, "the comment is there, but its pin is not")
@@ -220,10 +221,10 @@ class _Review:
     def _take_out(self, pin: Pin, finding: Finding, target: Target) -> None:
         record, editor, tried = pin.record, self.edited[pin.file], finding.tried or ""
         if pin.by_hand:
-            life.loosen(editor, record.package, target.applies, tried)
+            edit.loosen(editor, record.package, target.applies, tried)
         else:
             bad = [each for each in record.known_bad or filter(None, [record.first_bad]) if each != tried]
-            life.take_out(editor, record.package, target.applies, bad if finding.still_bad else (), tried)
+            edit.take_out(editor, record.package, target.applies, bad if finding.still_bad else (), tried)
         if consumer := finding.consumer:
             for each in self.edited.values():
-                life.loosen(each, consumer.name, target.applies, consumer.version, floor=True)
+                edit.loosen(each, consumer.name, target.applies, consumer.version, floor=True)

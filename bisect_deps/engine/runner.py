@@ -15,13 +15,14 @@ from bisect_deps.engine.bench import Bench
 from bisect_deps.engine.checks import open_pool
 from bisect_deps.engine.plans import Plans
 from bisect_deps.model.errors import BisectError
+from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.packages import Change, Mix
 from bisect_deps.model.readings import Reading, Verdict
 from bisect_deps.model.results import Trial
 from bisect_deps.search.judges import Judge
 from bisect_deps.trials import verdicts
-from bisect_deps.trials.jobs import Check, Job, Observation, Stage
-from bisect_deps.trials.journal import Journal, digest
+from bisect_deps.trials.jobs import Check, Job
+from bisect_deps.trials.journal.file import Journal, digest
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class Runner:
             return Verdict.CANCELLED
         reading, on_bad = self.judge.read(reading), self.judge.verdict(self.judge.bad) if self.judge.bad else None
         if reading.verdict is Verdict.FAIL and reading.signature and on_bad and on_bad.verdict is Verdict.FAIL:
-            is_same = on_bad.signature and on_bad.signature.key == reading.signature.key
+            is_same = on_bad.signature and on_bad.signature == reading.signature
             return Verdict.FAIL if is_same else Verdict.OTHER_FAILURE
         return reading.verdict
 
@@ -172,7 +173,7 @@ class Runner:
             install_seconds=round(ran.seen.install_seconds, 3),
             log=ran.seen.log,
             description=self.describe(ran.mix),
-            error=reading.signature.message if reading and reading.signature else None,
+            error=reading.message if reading else None,
             value=reading.value if reading else None,
             gpus=ran.seen.gpus,
         )

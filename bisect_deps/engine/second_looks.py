@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from bisect_deps.engine.checks import judge_for
 from bisect_deps.engine.server import Server
+from bisect_deps.installs.clashes import find_clashes
 from bisect_deps.model.packages import Change, Mix, Package, parse_version
 from bisect_deps.model.readings import Verdict
 from bisect_deps.search.answers import Edge, Problem
@@ -17,8 +18,7 @@ from bisect_deps.search.bisection import compare_sides
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Fitting
 from bisect_deps.search.lab import Lab
-from bisect_deps.trials.clashes import find_clashes
-from bisect_deps.trials.variables import wheel_libraries
+from bisect_deps.trials.environment.variables import wheel_libraries
 
 _NEVER_RUN = re.compile(r"(?i)^(docs?|examples?|tests?)/|(^|/)(readme|licen[cs]e|changelog|notice|authors)[^/]*$")
 

@@ -12,10 +12,10 @@ from bisect_deps.engine.clues import Scene
 from bisect_deps.engine.needs import Needs
 from bisect_deps.engine.runner import Runner
 from bisect_deps.engine.timeline import Timeline
+from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Mix, Need, Package
 from bisect_deps.search import requests
-from bisect_deps.trials.contents import Broken, Contents, Unavailable
 
 Value = TypeVar("Value")
 

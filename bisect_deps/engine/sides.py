@@ -43,16 +43,20 @@ def comparable(good: Snapshot, bad: Snapshot) -> tuple[Mix, Mix]:
 
 
 def unsearched(good: Snapshot, bad: Snapshot) -> list[Difference]:
-    both_conda = all(any(what.startswith("conda ") for what in side.facts) for side in (good, bad))
     found = []
     for what in sorted(good.facts.keys() | bad.facts.keys()):
         old, new = good.facts.get(what), bad.facts.get(what)
         less_exact = (
             what == "Python" and old and new and (f"{old}.".startswith(f"{new}.") or f"{new}.".startswith(f"{old}."))
         )
-        if old != new and not less_exact and ((old and new) or (both_conda and what.startswith("conda "))):
+        if old != new and not less_exact and old and new:
             found.append(Difference(what, old, new))
-    return found
+    if good.conda_packages and bad.conda_packages:
+        for name in sorted(good.conda_packages.keys() | bad.conda_packages.keys()):
+            old, new = good.conda_packages.get(name), bad.conda_packages.get(name)
+            if old != new:
+                found.append(Difference(f"conda package {name}", old, new))
+    return sorted(found, key=lambda each: each.what)
 
 
 def compare(good: Snapshot, bad: Snapshot) -> Diff:

@@ -15,6 +15,7 @@ from bisect_deps.engine.bench import Bench
 from bisect_deps.engine.sides import compare, needs_resolving, target_for
 from bisect_deps.index.resolving import Resolver, Unresolvable, Wanted
 from bisect_deps.index.uv import timestamp
+from bisect_deps.installs.contents import Unavailable
 from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
@@ -23,7 +24,6 @@ from bisect_deps.search.requests import Waypoint
 from bisect_deps.snapshots import pylock, requirements
 from bisect_deps.snapshots.instants import parse_instant, parse_release
 from bisect_deps.snapshots.sides import open_document, read_side
-from bisect_deps.trials.contents import Unavailable
 
 MOMENT = timedelta(milliseconds=1)
 # A release's lockstep companions may follow it by a little.

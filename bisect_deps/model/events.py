@@ -1,4 +1,4 @@
-"""What the engine announces while it works."""
+"""What a command announces while it works."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ class Listener:
 
     def note(self, text: str) -> None:
         """Something that the user should know now."""
+
+    def warning(self, text: str) -> None:
+        """Something that may spoil the answer. Unless you override this, it is heard as a note."""
+        self.note(f"warning: {text}")
 
     def progress(self, suspects: int, runs_left: int) -> None:
         """The search's estimate of what remains."""

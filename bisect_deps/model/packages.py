@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum
 from functools import cache, cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 
 def normalise(name: str) -> str:
-    """The PEP 503 form of a name. `packaging.utils` has this too, but importing it would double `diff`'s time."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """Return the PEP 503 form of a name."""
+    return canonicalize_name(name)
+
+
+def path_of(url: str) -> Path:
+    """Return the path part of a URL, unquoted."""
+    return Path(unquote(urlsplit(url).path))
 
 
 @cache
@@ -73,6 +80,11 @@ class Package:
         """A folder on this machine, installed as it stands."""
         url = self.url or ""
         return url.startswith("file:") and not url.endswith((".whl", ".zip", ".tar.gz"))
+
+    @property
+    def path(self) -> Path:
+        """The file or folder that a `file:` URL stands for."""
+        return path_of(self.url or "")
 
     @property
     def is_built(self) -> bool:
@@ -204,6 +216,7 @@ class Snapshot:
     instant: datetime | None = None
     install_order: tuple[str, ...] = ()  # where a log shows it
     site_packages: str | None = None  # where the side is a real environment
+    conda_packages: Mapping[str, str] = field(default_factory=dict)  # their versions: shown, and not searched
 
     @property
     def mix(self) -> Mix:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
+from bisect_deps.model.observations import Stage
 from bisect_deps.model.packages import TextEnum
-
-UNEXPECTED = "unexpected "  # opens the key of a failure that does not match --expect
 
 
 class Verdict(TextEnum):
@@ -17,22 +17,48 @@ class Verdict(TextEnum):
     CANCELLED = "cancelled"
 
 
+class FailureKind(Enum):
+    EXCEPTION = auto()
+    EXIT_CODE = auto()  # with no traceback
+    SIGNAL = auto()
+    TIMEOUT = auto()
+    LEAK = auto()
+    METRIC = auto()
+    EXPECTED = auto()  # the output matches --expect
+
+
 @dataclass(frozen=True)
 class Signature:
-    """Two failures are the same failure when their keys are equal."""
+    """Tells failures apart. Two failures are the same failure when their signatures are equal."""
 
-    key: str
-    message: str
+    kind: FailureKind
+    message: str = field(compare=False)  # for people, so it may differ from run to run
+    identity: str = ""  # what stays the same from run to run
+    stage: Stage = Stage.CANARY
+    package: str | None = None  # the one that failed to install
+    unexpected: bool = False  # --expect was given, and the output does not match it
 
 
 @dataclass(frozen=True)
 class Reading:
-    verdict: Verdict  # PASS, FAIL or SKIP
-    signature: Signature | None = None  # of the failure, or the reason for the skip
+    verdict: Verdict  # never OTHER_FAILURE, which takes a comparison
+    signature: Signature | None = None  # of a failure
+    skip_reason: str | None = None
     retry: bool = False  # a skip that another run may clear up
     machine_fault: bool = False  # a failure that looks like sick hardware
     value: float | None = None
     survivors: tuple[str, ...] = ()
+
+    @classmethod
+    def skip(cls, reason: str, *, retry: bool = False) -> Reading:
+        return cls(Verdict.SKIP, skip_reason=reason, retry=retry)
+
+    @property
+    def message(self) -> str | None:
+        """Why the run failed, or why it cannot tell."""
+        if self.signature:
+            return self.signature.message
+        return self.skip_reason
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,19 @@ class Editor(ABC):
     @abstractmethod
     def remove(self, entry: Entry) -> None: ...
 
+    @property
+    def uv_can_read(self) -> bool:
+        """Whether to resolve the file itself, with its includes and index lines, in place of its entries."""
+        return False
+
+    def check(self) -> None:
+        """Raise BisectError if the file cannot take a pin."""
+        self.entries()
+
+    def requirement_files(self) -> list[str]:
+        """Return the other files that this one installs from."""
+        return []
+
     def respell(self, entry: Entry, specifier: str) -> str:
         """The entry's text with another specifier."""
         return respecified(self.spelling(entry), specifier)

@@ -17,6 +17,10 @@ class RequirementsEditor(Editor):
         """Only the name can tell: the syntax is the same."""
         return "constraint" in self.path.name.lower()
 
+    @property
+    def uv_can_read(self) -> bool:
+        return not self.holds_constraints
+
     def entries(self) -> list[Entry]:
         constraints, name = self.holds_constraints, self.path.name.lower()
         return [

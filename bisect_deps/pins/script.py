@@ -92,6 +92,9 @@ class ScriptEditor(Editor):
     def entries(self) -> list[Entry]:
         return [entry for install in self.installs() for entry in install.entries]
 
+    def check(self) -> None:
+        self.main_install([])
+
     def requirement_files(self) -> list[str]:
         names = [name.strip("'\"") for install in self.installs() for name in install.values_of("-r", "--requirement")]
         places = [

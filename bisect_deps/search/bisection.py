@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from bisect_deps.model.packages import Mix
-from bisect_deps.model.readings import UNEXPECTED, Verdict
+from bisect_deps.model.readings import Verdict
 from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Ending, Problem, Stuck
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Fitting
@@ -46,13 +46,13 @@ def compare_sides(problem: Problem, lab: Lab) -> Steps[Answer | None]:
     yield from lab.settle([good, bad], moot=moot)
     for name, side in ("GOOD", good), ("BAD", bad):
         reading = judge.verdict(side)
-        why = reading.signature.message if reading and reading.signature else ""
+        why = (reading and reading.message) or ""
         if reading and reading.verdict is Verdict.SKIP:
             return Answer(Ending.STUCK, f"{name} could not be tested: {why}", suspects=changes, shown_by=side)
         if reading and reading.verdict is Verdict.FAIL and side is good:
             return Answer(Ending.GOOD_FAILS, f"the canary fails on GOOD: {why}", shown_by=good)
     on_bad = judge.verdict(bad)
-    if on_bad and on_bad.signature and on_bad.signature.key.startswith(UNEXPECTED):
+    if on_bad and on_bad.signature and on_bad.signature.unexpected:
         reason = f"BAD fails, but not as --expect says: {on_bad.signature.message}"
         return Answer(Ending.ALIKE, reason, shown_by=bad)
     if judge.alike:
@@ -78,7 +78,7 @@ def _explain(catalogue: Catalogue, lab: Lab) -> Steps[Answer]:
                 raise Stuck("BAD still fails without the causes found", problem.good.changes_to(top))
         except Stuck as stuck:
             # The same failure again may be the real one, or a flaky canary's. Another failure leaves ours proven.
-            if not causes or any(cause.signature.key == reading.signature.key for cause in causes):
+            if not causes or any(cause.signature == reading.signature for cause in causes):
                 raise
             unfinished = stuck
             break
@@ -100,7 +100,7 @@ def _explain(catalogue: Catalogue, lab: Lab) -> Steps[Answer]:
 
 
 def _shares_failure(cause: Cause, causes: Sequence[Cause]) -> bool:
-    return any(other is not cause and other.signature.key == cause.signature.key for other in causes)
+    return any(other is not cause and other.signature == cause.signature for other in causes)
 
 
 def _drop_explained(catalogue: Catalogue, lab: Lab, causes: list[Cause]) -> Steps[list[Cause]]:

@@ -4,43 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from enum import Enum, auto
 from itertools import pairwise
 
+from bisect_deps.model.clues import Clue
 from bisect_deps.model.packages import Change, Package, parse_version
 
-
-class Clue(Enum):
-    LOST_NAME = auto()  # its good files define a name from the error more often than its bad files
-    NEW_MESSAGE = auto()  # only its bad files hold the error's words
-    NAMED = auto()  # it owns a module or shared library that the error names
-    DEFINES = auto()  # it defines a class or function that the error names
-    RAISED = auto()  # it owns the last frame
-    IN_FRAMES = auto()
-    IN_FAILING_LINE = auto()
-    NEEDED_BY_RAISER = auto()  # the traceback usually ends in the victim
-    IN_CANARY = auto()
-    WARNED = auto()  # a deprecation warning in the good run involves it
-    LOADED_LATER = auto()  # the good run loaded it, and the failing run did not get that far
-    NEVER_LOADED = auto()
-
-
-FACTORS = {
-    Clue.LOST_NAME: 30,
-    Clue.NEW_MESSAGE: 30,
-    Clue.NAMED: 20,
-    Clue.DEFINES: 6,
-    Clue.RAISED: 6,
-    Clue.IN_FRAMES: 3,
-    Clue.IN_FAILING_LINE: 4,
-    Clue.NEEDED_BY_RAISER: 3,
-    Clue.IN_CANARY: 3,
-    Clue.WARNED: 4,
-    Clue.LOADED_LATER: 0.08,
-    Clue.NEVER_LOADED: 0.03,
-}
-POINTING = frozenset({Clue.LOST_NAME, Clue.NEW_MESSAGE, Clue.NAMED, Clue.DEFINES, Clue.RAISED})
-UNLOADED = frozenset({Clue.LOADED_LATER, Clue.NEVER_LOADED})
 DOUBT = 0.04  # the share of the weight that ignores all clues, which bounds what a misleading one can cost
 Clues = Mapping[str, Collection[Clue]]
 
@@ -61,7 +29,7 @@ def step_size(old: Package | None, new: Package | None) -> float:
 def weigh_changes(changes: Sequence[Change], clues: Clues) -> dict[str, float]:
     raw = {
         change.key: step_size(change.good, change.bad) ** 0.7
-        * math.prod(FACTORS[clue] for clue in clues.get(change.key, ()))
+        * math.prod(clue.factor for clue in clues.get(change.key, ()))
         for change in changes
     }
     total = sum(raw.values())

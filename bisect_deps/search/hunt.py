@@ -8,7 +8,7 @@ from bisect_deps.model.packages import Mix, align
 from bisect_deps.model.readings import Signature, Verdict
 from bisect_deps.search.answers import CONTRADICTION, Cause, Edge, Stuck
 from bisect_deps.search.catalogue import Catalogue
-from bisect_deps.search.evidence import POINTING, UNLOADED, Clues, is_blind, weigh_changes
+from bisect_deps.search.evidence import Clues, is_blind, weigh_changes
 from bisect_deps.search.graph import Graph, Group
 from bisect_deps.search.groups import GroupSearch, Span
 from bisect_deps.search.lab import Lab
@@ -129,7 +129,7 @@ class _Hunt:
         return Cause(known[0], edge, self.target, tuple(untested), named=self._is_named(known[0]))
 
     def _is_named(self, key: str) -> bool:
-        return not POINTING.isdisjoint(self.clues.get(key, ()))
+        return any(clue.points_at_package for clue in self.clues.get(key, ()))
 
     def _ranked(self, group: Group, edge: Edge | None = None) -> list[str]:
         """The lead first: what the failure points at; failing that, the topmost member that was imported."""
@@ -140,7 +140,7 @@ class _Hunt:
         def rank(key: str) -> tuple[float, bool, bool, bool]:
             change = edge.change(key)
             pointed = self.groups.weight((key,)) if self._is_named(key) else 0.0
-            loaded = UNLOADED.isdisjoint(self.clues.get(key, ()))
+            loaded = not any(clue.means_unused for clue in self.clues.get(key, ()))
             return pointed, loaded, bool(change.good and change.bad), key not in needed
 
         return sorted(group, key=rank, reverse=True)

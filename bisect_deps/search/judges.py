@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bisect_deps.model.packages import Mix
-from bisect_deps.model.readings import Reading, Signature, Threshold, Verdict
+from bisect_deps.model.readings import FailureKind, Reading, Signature, Threshold, Verdict
 
 ATTEMPTS = 3  # of a run that the machine spoiled
 PASSED = Reading(Verdict.PASS)
@@ -26,7 +26,7 @@ class Revised(Exception):
 
 
 def _cannot_tell(why: str) -> Reading:
-    return Reading(Verdict.SKIP, Signature("skip", why))
+    return Reading.skip(why)
 
 
 class Judge:
@@ -50,15 +50,15 @@ class Judge:
                 usual |= Counter(run.survivors)
             if leaked := sorted(Counter(reading.survivors) - usual):
                 message = f"processes left running: {', '.join(leaked)}"
-                return replace(reading, verdict=Verdict.FAIL, signature=Signature(message, message))
+                return replace(reading, verdict=Verdict.FAIL, signature=Signature(FailureKind.LEAK, message, message))
         if reading.machine_fault and not self._is_bads_own(reading):
             return replace(reading, verdict=Verdict.SKIP, retry=True)
         return reading
 
     def _is_bads_own(self, fault: Reading) -> bool:
         on_bad = self.runs.get(self.bad, []) if self.bad else []
-        keys = [run.signature.key if run.signature else None for run in on_bad if not run.retry]
-        return bool(fault.signature) and len(keys) >= 2 and set(keys) == {fault.signature and fault.signature.key}
+        keys = [run.signature if run.signature else None for run in on_bad if not run.retry]
+        return bool(fault.signature) and len(keys) >= 2 and set(keys) == {fault.signature and fault.signature}
 
     def verdict(self, mix: Mix, firm: bool = False) -> Reading | None:
         """None until there are enough runs. A firm verdict is one that an answer may rest on."""
@@ -122,7 +122,7 @@ class MetricJudge(Judge):
             return Reading(Verdict.PASS, value=value)
         side = "above" if threshold.bad_is_higher else "below"
         message = f"the metric is {value:g}, {side} the threshold of {threshold.value:g}"
-        return Reading(Verdict.FAIL, Signature("metric", message), value=value)
+        return Reading(Verdict.FAIL, Signature(FailureKind.METRIC, message), value=value)
 
     def _decide(self, mix: Mix, runs: list[Reading], firm: bool) -> Reading | None:
         if crashed := [run for run in runs if run.value is None]:
@@ -200,10 +200,10 @@ class NoisyJudge(Judge):
     def _failure(self, mix: Mix) -> Reading:
         """The mix's commonest failure, leaving aside the ones that GOOD has too."""
         failures = [run for run in self._usable(mix) if run.signature]
-        background = {run.signature.key for run in self._usable(self.good) if run.signature}
-        keys = Counter(run.signature.key for run in failures if run.signature)
+        background = {run.signature for run in self._usable(self.good) if run.signature}
+        keys = Counter(run.signature for run in failures if run.signature)
         key = max(keys, key=lambda key: (key not in background, keys[key]))
-        return next(run for run in failures if run.signature and run.signature.key == key)
+        return next(run for run in failures if run.signature and run.signature == key)
 
     def _decide(self, mix: Mix, runs: list[Reading], firm: bool) -> Reading | None:
         if self.good and self.bad and self.good not in self.labels:

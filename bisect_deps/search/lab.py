@@ -55,7 +55,7 @@ class Lab:
         """The verdict so far, where FAIL means the target failure, or any failure if there is no target."""
         reading = self.judge.verdict(mix)
         if reading and reading.verdict is Verdict.FAIL and target and reading.signature:
-            return Verdict.FAIL if reading.signature.key == target.key else Verdict.OTHER_FAILURE
+            return Verdict.FAIL if reading.signature == target else Verdict.OTHER_FAILURE
         return reading.verdict if reading else None
 
     def verdict(self, mix: Mix, target: Signature | None, *, spare: Sequence[Mix] = ()) -> Steps[Verdict | None]:

@@ -73,7 +73,7 @@ def examine(lab: Lab, catalogue: Catalogue, control: Mix, question: Question) ->
 
 
 def _why(reading: Reading) -> str:
-    return reading.signature.message if reading.signature else ""
+    return reading.message or ""
 
 
 def _after_a_pass(lab: Lab, catalogue: Catalogue, mix: Mix, question: Question, label: str) -> Steps[Finding]:

@@ -23,17 +23,19 @@ def read(document: Document, target: Target) -> Snapshot:
         mark = getattr(error, "problem_mark", None)
         raise document.error(f"not valid YAML: {getattr(error, 'problem', error)}", mark and mark.line + 1) from None
     assert root
+    conda_packages = {}
     facts, lines = {}, [""] * (document.text.count("\n") + 1)
     for item in next(value.value for key, value in root.value if key.value == "dependencies"):
         if isinstance(item, yaml.ScalarNode):
             name, version = re.findall(r"(?:\S*::)?([^=<>!~\s]*)\s*=*(.*)", item.value)[0]
-            facts["Python" if name == "python" else f"conda package {name}"] = (
-                version.split("=")[0] if name == "python" else version
-            )
+            if name == "python":
+                facts["Python"] = version.split("=")[0]
+            else:
+                conda_packages[name] = version
             continue
         for node in next((value.value for key, value in item.value if key.value == "pip"), []):
             number = node.start_mark.line
             lines[number] += ("\n" if lines[number] else "") + node.value
     snapshot = requirements.read(replace(document, text="\n".join(lines)), target)
     note = f"{document.name}: only the pip part is installed in trials; --base-env can supply the conda packages"
-    return replace(snapshot, facts=facts, notes=(*snapshot.notes, note))
+    return replace(snapshot, facts=facts, conda_packages=conda_packages, notes=(*snapshot.notes, note))

@@ -7,9 +7,10 @@ import signal
 from contextlib import suppress
 from dataclasses import replace
 
-from bisect_deps.model.readings import UNEXPECTED, Reading, Signature, Verdict
-from bisect_deps.trials.failures import exception_signature, last_words, steady
-from bisect_deps.trials.jobs import Check, Observation, Stage
+from bisect_deps.evidence.failures import exception_signature, last_words, steady
+from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.model.readings import FailureKind, Reading, Signature, Verdict
+from bisect_deps.trials.jobs import Check
 
 CANNOT_TELL = 125
 MACHINE_FAULT = re.compile(
@@ -26,27 +27,23 @@ _NOT_RUNNABLE = re.compile(
 )
 
 
-def _skip(why: str, retry: bool = False) -> Reading:
-    return Reading(Verdict.SKIP, Signature("skip", why), retry=retry)
-
-
 def read(seen: Observation, check: Check) -> Reading:
     if seen.stage is Stage.FETCH:
-        return _skip(" ".join(seen.output.split())[:300])
+        return Reading.skip(" ".join(seen.output.split())[:300])
     if seen.skipped_on is not None:
-        return _skip(f"the output matches --skip-on: {seen.skipped_on}", retry=True)
+        return Reading.skip(f"the output matches --skip-on: {seen.skipped_on}", retry=True)
     if seen.exit_code == CANNOT_TELL:
-        return _skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
+        return Reading.skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
     if seen.exit_code == 0:
         return _read_success(seen, check)
-    signature = _signature(seen) if seen.expected is None else Signature("expected", seen.expected.strip())
+    signature = _signature(seen) if seen.expected is None else Signature(FailureKind.EXPECTED, seen.expected.strip())
     # The message ends up in a comment, where the path of a venv that is long gone would only be noise.
     site = seen.variables.get("BISECT_DEPS_SITE_PACKAGES")
     signature = replace(signature, message=signature.message.replace(f"{site}/", ""))
     if seen.expected is not None:
         return Reading(Verdict.FAIL, signature)
     if check.expect:
-        signature = replace(signature, key=UNEXPECTED + signature.key)
+        signature = replace(signature, unexpected=True)
     return Reading(Verdict.FAIL, signature, machine_fault=bool(MACHINE_FAULT.search(seen.output)))
 
 
@@ -56,25 +53,27 @@ def _read_success(seen: Observation, check: Check) -> Reading:
         return passed
     with suppress(ValueError):
         return replace(passed, value=float((seen.metric or "").rstrip(".")))
-    return _skip("the canary printed no number that matches --metric")
+    return Reading.skip("the canary printed no number that matches --metric")
 
 
 def _signature(seen: Observation) -> Signature:
     if seen.timed_out:
-        return Signature("timeout", f"timed out after {seen.seconds:.0f} s")
+        return Signature(FailureKind.TIMEOUT, f"timed out after {seen.seconds:.0f} s")
     code = seen.exit_code or 0
     # A shell reports its child's death by signal N as 128 + N.
     if (number := -code if code < 0 else code - 128) in set(signal.Signals):
         name = signal.Signals(number).name
-        return Signature(f"{seen.stage} {name}", f"killed by {name}")
+        return Signature(FailureKind.SIGNAL, f"killed by {name}", name, seen.stage)
     words = last_words(seen.output)
     bare = re.sub(r"\d+", "<n>", steady(words))
-    found = exception_signature(seen.output) or Signature(f"exit {code}: {bare}", f"exit {code}: {words}".rstrip(": "))
+    found = exception_signature(seen.output) or Signature(
+        FailureKind.EXIT_CODE, f"exit {code}: {words}".rstrip(": "), f"{code}: {bare}"
+    )
     if seen.stage is Stage.INSTALL:
         package = re.split(r"==| ", seen.output)[0]
-        return Signature(f"install {package} {found.key}", f"{package} fails to install: {found.message}")
+        return replace(found, stage=seen.stage, package=package, message=f"{package} fails to install: {found.message}")
     if seen.stage is Stage.SETUP:
-        return Signature(f"setup {found.key}", f"--setup failed: {found.message}")
+        return replace(found, stage=seen.stage, message=f"--setup failed: {found.message}")
     return found
 
 

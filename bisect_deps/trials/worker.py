@@ -9,15 +9,16 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from bisect_deps.installs.contents import Broken, Contents, Unavailable, installed_in
+from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
-from bisect_deps.trials import variables
-from bisect_deps.trials.contents import Broken, Contents, Unavailable, installed_in
-from bisect_deps.trials.imports import read_imports
-from bisect_deps.trials.jobs import Job, Observation, Site, Stage
-from bisect_deps.trials.output import Output
-from bisect_deps.trials.process import LONG_SILENCE, Supervised
-from bisect_deps.trials.store import Store
-from bisect_deps.trials.venv import Venv
+from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.trials.environment import variables
+from bisect_deps.trials.environment.imports import read_imports
+from bisect_deps.trials.environment.venv import Venv
+from bisect_deps.trials.jobs import Job, Site
+from bisect_deps.trials.process.output import Output
+from bisect_deps.trials.process.supervised import LONG_SILENCE, Supervised
 from bisect_deps.trials.workspace import Workspace, remove_tree
 
 GRACE = 3.0  # for processes to end by themselves, before they count as leaked

@@ -8,7 +8,7 @@ import pytest
 
 import bisect_deps
 from bisect_deps.cli.commands import commands
-from bisect_deps.model.options import Options, OptionValues
+from bisect_deps.model.options import Options
 from tests.project import IMPORT_LIB, ROOT
 
 SCHEMA = json.loads((ROOT / "bisect_deps/report.schema.json").read_text())
@@ -46,7 +46,7 @@ def test_options_are_the_same_on_the_command_line_and_in_python():
     run, recheck = commands.commands["run"], commands.commands["recheck"]
     assert {flag for each in run.params for flag in each.opts} == {*OPTIONS.split(), "good", "bad"}
     names = {each.name for each in run.params + recheck.params} - {"good", "bad", "files"}
-    assert names == {each.name for each in fields(Options)} == set(OptionValues.__annotations__)
+    assert names == {each.name for each in fields(Options)}
 
 
 def test_json_keys():

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bisect_deps.model.packages import ChangeKind
+from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit
-from bisect_deps.pins import comment, files, life
+from bisect_deps.pins import comment, edit, files
 from bisect_deps.pins.comment import Record
 from bisect_deps.pins.patch import make_patch
 from bisect_deps.redaction import Redactor
@@ -31,7 +32,7 @@ def always(marker):
 
 def pinned(project, name, content, culprit=CULPRIT):
     editor = files.open_editor(project.write(name, content))
-    life.put(editor, culprit, RECORD, always, str)
+    edit.put(editor, culprit, [Pin("lib", "==1.0")], RECORD, always, str)
     return editor
 
 
@@ -98,10 +99,10 @@ def test_a_pin_goes_in_and_comes_out_without_a_trace(project, name, before, afte
     editor = pinned(project, name, before)
     assert code_of(editor) == after.replace(f"# tools{newline}", "")
     assert editor.text.count("\n") == editor.text.count(newline)
-    assert [found.record.options for found in life.find(editor)] == [RECORD.options]
+    assert [found.record.options for found in edit.find(editor)] == [RECORD.options]
     if name.endswith(".toml"):
         tomlkit.parse(editor.text)
-    life.take_out(editor, "lib", always)
+    edit.take_out(editor, "lib", always)
     assert editor.text == before
 
 
@@ -148,8 +149,8 @@ def test_where_the_guard_goes(project, script, above_guard, interpreter):
 
 def test_a_newer_answer_replaces_the_pin_and_remembers_the_first_line(project):
     editor = pinned(project, "r.txt", "lib>=0.5\n")
-    life.put(editor, replace(CULPRIT, pin=["lib>=1.2"]), RECORD, always, str)
-    assert code_of(editor) == "lib>=1.2\n" and life.find(editor)[0].record.was == (("lib", "lib>=0.5"),)
+    edit.put(editor, replace(CULPRIT, pin=["lib>=1.2"]), [Pin("lib", ">=1.2")], RECORD, always, str)
+    assert code_of(editor) == "lib>=1.2\n" and edit.find(editor)[0].record.was == (("lib", "lib>=0.5"),)
 
 
 @given(st.text(min_size=1) | st.text("\\nU0a'\" \n", min_size=1))
@@ -160,7 +161,7 @@ def test_any_command_survives_the_comment(text):
 
 
 def test_comments_of_format_1_open_whole():
-    short, full = life.find(files.open_editor(ROOT / "tests/fixtures/pins-1.txt"))
+    short, full = edit.find(files.open_editor(ROOT / "tests/fixtures/pins-1.txt"))
     assert short.record == Record("cuda-bindings", "13.4.1", ("cuda-python",), options={"canary": "python canary.py"})
     assert full.record == Record(
         "lib",

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from benchmarks import honesty
 from benchmarks.simulation import PASS, SKIP, Fault, World, failure, simulate
+from bisect_deps.evidence import clues
 from bisect_deps.model.packages import Package
 from bisect_deps.model.readings import Reading, Verdict
 from bisect_deps.search.answers import Ending
-from bisect_deps.search.evidence import Clue
 from bisect_deps.search.judges import MetricJudge, NoisyJudge
 from bisect_deps.search.line import halvings
 
@@ -79,7 +79,7 @@ def test_right_evidence_makes_runs_answer_two_questions(steps, position, runs):
     world = World.flat(30)
     versions = [f"{1 + (step >= position)}.0.{step}" for step in range(steps + 1)]
     world.releases["lib"] = [Package("lib", version) for version in versions]
-    world.clues = {"lib": {Clue.NAMED, Clue.LOST_NAME}}
+    world.clues = {"lib": {clues.NAMED, clues.LOST_NAME}}
     assert len(simulate(world, fails_with(Fault(world, "lib", position))).runs) == runs
 
 

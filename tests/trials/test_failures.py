@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bisect_deps.evidence.failures import exception_chain, exception_signature
+from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.trials import verdicts
-from bisect_deps.trials.failures import exception_chain, exception_signature
-from bisect_deps.trials.jobs import Check, Observation, Stage
+from bisect_deps.trials.jobs import Check
 
 
 def output_of(*arguments):
@@ -17,7 +18,7 @@ def output_of(*arguments):
 
 
 def key(output):
-    return verdicts.read(Observation(Stage.CANARY, 1, output=output), Check("", "")).signature.key
+    return verdicts.read(Observation(Stage.CANARY, 1, output=output), Check("", "")).signature
 
 
 def traceback(error, prefix=""):
@@ -57,7 +58,7 @@ def test_a_wrapper_is_told_apart_by_its_cause():
     code = "try:\n    {}\nexcept Exception as error:\n    raise RuntimeError('engine failed') from error"
     first, second = (exception_signature(output_of("-c", code.format(each))) for each in ("1 / 0", "{}[1]"))
     assert first.message == "RuntimeError: engine failed (from ZeroDivisionError: division by zero)"
-    assert first.key != second.key
+    assert first != second
 
 
 @pytest.mark.parametrize("prefix", ["", "[rank0]: ", "(Worker pid=12) ERROR 09-10 01:16:56 [core.py:1] ", "      "])

@@ -8,7 +8,7 @@ import pytest
 
 import bisect_deps
 from bisect_deps import BisectError
-from bisect_deps.trials import gpus
+from bisect_deps.trials.pools import gpus
 from tests.project import IMPORT_LIB, python, silently_fails_if, uv
 
 GIB = 1 << 30

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from bisect_deps import BisectError
-from bisect_deps.trials import process, worker
+from bisect_deps.trials import worker
+from bisect_deps.trials.process import supervised as process
 from examples.wheelhouse import source_tree
 from tests.project import IMPORT_LIB, git, is_alive, python, uv
 

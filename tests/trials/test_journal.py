@@ -10,8 +10,8 @@ import pytest
 
 from bisect_deps import BisectError, Listener
 from bisect_deps.redaction import Redactor
-from bisect_deps.trials.fingerprint import Fingerprint
-from bisect_deps.trials.journal import Journal
+from bisect_deps.trials.journal.file import Journal
+from bisect_deps.trials.journal.fingerprint import Fingerprint
 from tests.project import IMPORT_LIB, ROOT, git, is_alive, wait_for
 
 HANGS_ON_THIRD = f"echo $$ >> runs; [ $(wc -l < runs) != 3 ] || exec sleep 600; {IMPORT_LIB}"
@@ -84,7 +84,7 @@ def test_a_full_disk_is_an_error_and_not_a_verdict(broken_lib, monkeypatch):
         raise OSError(28, "No space left on device", target)
 
     with monkeypatch.context() as patched, pytest.raises(BisectError, match="No space left"):
-        patched.setattr("bisect_deps.trials.venv._copy", full)
+        patched.setattr("bisect_deps.trials.environment.venv._copy", full)
         broken_lib.bisect()
     assert broken_lib.venvs() == [] and broken_lib.bisect().canary_runs == 4
 

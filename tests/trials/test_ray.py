@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bisect_deps.trials.gpus import Gpus
+from bisect_deps.trials.pools.gpus import Gpus
 from tests.project import git
 
 pytest.importorskip("ray")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from bisect_deps.model.readings import Signature
+from bisect_deps.model.readings import FailureKind, Signature
 
 _EXCEPTION = re.compile(r"((?:[A-Za-z_]\w*\.|<locals>\.)*[A-Za-z_]\w*)(?::\s*(.*))?")
 _NAMED_LIKE_ONE = re.compile(r"(Error|Exception|Warning|Exit|Interrupt|Failed|Timeout|NotFound|Group)$")
@@ -159,7 +159,8 @@ def exception_signature(output: str) -> Signature | None:
     last, root = chain[-1], chain[0]
     # A wrapper such as "the engine failed to start" is the same whatever went wrong beneath it.
     key = " <- ".join(steady(each.text.replace(each.kind, each.kind.rpartition(".")[2], 1)) for each in (last, root))
-    return Signature(key, last.text if last.text == root.text else f"{last.text} (from {root.text})")
+    message = last.text if last.text == root.text else f"{last.text} (from {root.text})"
+    return Signature(FailureKind.EXCEPTION, message, key)
 
 
 def last_words(output: str) -> str:

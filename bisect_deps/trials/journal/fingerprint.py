@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from bisect_deps.trials.contents import digest_of
+from bisect_deps.installs.contents import digest_of
 
 CODE = (".py", ".pyx", ".sh", ".bash", ".cu", ".c", ".cpp")
 SETTINGS = (".toml", ".cfg", ".ini")

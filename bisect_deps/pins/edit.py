@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import normalise
+from bisect_deps.model.pins import Pin
 from bisect_deps.model.results import Culprit, PinKind
 from bisect_deps.pins import comment, guard
 from bisect_deps.pins.comment import Record
@@ -32,9 +33,16 @@ def entries_for(editor: Editor, name: str, applies: Applies, for_builds: bool = 
     return [each for each in entries if each.for_builds == for_builds and applies(str(each.requirement.marker or ""))]
 
 
-def put(editor: Editor, culprit: Culprit, record: Record, applies: Applies, redact: Callable[[str], str]) -> None:
+def put(
+    editor: Editor,
+    culprit: Culprit,
+    wanted: Sequence[Pin],
+    record: Record,
+    applies: Applies,
+    redact: Callable[[str], str],
+) -> None:
     for_builds = culprit.pin_kind is PinKind.BUILD_CONSTRAINT
-    pins = dict(map(split, culprit.pin))
+    pins = dict(split(str(pin)) for pin in wanted)
 
     def entries(name: str) -> list[Entry]:
         return entries_for(editor, name, applies, for_builds)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bisect_deps.trials.contents import Contents
+from bisect_deps.installs.contents import Contents
 
 
 def find_clashes(packages: Mapping[str, Contents], *, by_content: bool = True) -> dict[str, list[str]]:

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from bisect_deps.index.uv import Uv
+from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
+from bisect_deps.model.observations import Observation
 from bisect_deps.model.options import Options
-from bisect_deps.trials.gpus import Gpus
-from bisect_deps.trials.jobs import Job, Observation, Site
-from bisect_deps.trials.store import Store
+from bisect_deps.trials.jobs import Job, Site
+from bisect_deps.trials.pools.gpus import Gpus
 from bisect_deps.trials.worker import Worker
 from bisect_deps.trials.workspace import Workspace
 
@@ -46,7 +47,7 @@ class RayPool:
         self._ray: Any = ray
         self._quiet = ExitStack()
         self._quiet.enter_context(redirect_stdout(io.StringIO()))  # Ray reports lost workers there, amid our JSON
-        shipped = {"working_dir": os.getcwd(), "py_modules": [str(Path(__file__).parents[1])]}
+        shipped = {"working_dir": os.getcwd(), "py_modules": [str(Path(__file__).parents[2])]}
         address = os.environ.get("RAY_ADDRESS")
         local = {} if address else {"include_dashboard": False, "num_cpus": max(jobs or 1, os.cpu_count() or 1)}
         if devices:  # a cluster of our own gets just the devices that were asked for
@@ -133,7 +134,7 @@ def _run_on_worker(site: Site, job: Job, named: list[str], board: Any) -> tuple[
         if devices and (trouble := Gpus().trouble(devices["CUDA_VISIBLE_DEVICES"].split(","), stop)):
             raise RuntimeError(trouble)  # costs a retry, like a lost worker
         with closing(Workspace(Path(tempfile.gettempdir(), f"bisect-deps.{os.getuid()}"))) as workspace:
-            store = Store(site, Uv(site.access), workspace.subfolder("store"))
+            store = Store(Uv(site.access), site.interpreter, site.base, workspace.subfolder("store"))
             log = workspace.folder / "trial.log"
             job = replace(job, log=str(log), check=replace(job.check, directory=os.getcwd()))
             seen = Worker(site, store, workspace, 0, lambda text: None).run(job, devices, stop)

@@ -16,9 +16,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.redaction import Redactor
-from bisect_deps.trials.fingerprint import Fingerprint, is_code, is_tracked
-from bisect_deps.trials.jobs import Observation, Stage
+from bisect_deps.trials.journal.fingerprint import Fingerprint, is_code, is_tracked
 
 FORMAT = 1
 Entry = dict[str, Any]

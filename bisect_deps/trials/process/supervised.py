@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisect_deps.model.errors import BisectError
-from bisect_deps.trials.output import Output
+from bisect_deps.trials.process.output import Output
 
 LONG_SILENCE = 60.0
 

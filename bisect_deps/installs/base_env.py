@@ -7,8 +7,8 @@ import os
 from functools import cached_property
 
 from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.installs.contents import Contents, installed_in
 from bisect_deps.model.packages import Package, parse_version
-from bisect_deps.trials.contents import Contents, installed_in
 
 
 class BaseEnv:

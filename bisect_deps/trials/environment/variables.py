@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from bisect_deps.trials.contents import Contents
+from bisect_deps.installs.contents import Contents
+from bisect_deps.trials.environment.venv import Venv
 from bisect_deps.trials.jobs import Site
-from bisect_deps.trials.venv import Venv
 
 COMPILE_CACHES = (
     "CUDA_CACHE_PATH",

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from bisect_deps.trials.contents import Contents
-from bisect_deps.trials.failures import Raised
+from bisect_deps.evidence.failures import Raised
+from bisect_deps.installs.contents import Contents
 
 LARGEST_FILE = 24 << 20
 MOST_BYTES = 160 << 20  # of one package

@@ -13,22 +13,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.uv import Reply, Uv, timestamp
+from bisect_deps.installs.base_env import BaseEnv
+from bisect_deps.installs.clashes import find_clashes
+from bisect_deps.installs.contents import Broken, Contents, Tools, Unavailable, installed_in
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes, Mix, Package, normalise, parse_version
-from bisect_deps.trials.base_env import BaseEnv
-from bisect_deps.trials.clashes import find_clashes
-from bisect_deps.trials.contents import Broken, Contents, Tools, Unavailable, installed_in
-from bisect_deps.trials.jobs import Site
 
 Fetched = Contents | Broken | Unavailable
 Order = tuple[Package, frozenset[Package]]  # a package, and the tools to build it with
 
 
 class Store:
-    def __init__(self, site: Site, uv: Uv, folder: Path) -> None:
-        self.uv, self.folder, self.python = uv, folder, site.interpreter.executable
-        self.base = BaseEnv(site.base)
+    def __init__(self, uv: Uv, interpreter: Interpreter, base: Interpreter | None, folder: Path) -> None:
+        self.uv, self.folder, self.python = uv, folder, interpreter.executable
+        self.base = BaseEnv(base)
         self._fetched: dict[Order, Fetched] = {}
         self._lock = threading.Lock()
 

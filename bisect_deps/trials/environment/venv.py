@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bisect_deps.index.uv import Uv
+from bisect_deps.installs.contents import Contents
 from bisect_deps.model.errors import BisectError
-from bisect_deps.trials.contents import Contents
 from bisect_deps.trials.workspace import remove_tree
 
 Stamp = tuple[int, int, int, int]

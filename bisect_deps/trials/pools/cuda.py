@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bisect_deps.model.packages import Mix
-from bisect_deps.trials.gpus import Driver
+from bisect_deps.trials.pools.gpus import Driver
 
 
 def cuda_warnings(side: str, mix: Mix, driver: Driver | None) -> Iterator[str]:

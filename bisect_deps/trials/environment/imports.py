@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisect_deps.trials.contents import Contents
-from bisect_deps.trials.venv import Venv
+from bisect_deps.installs.contents import Contents
+from bisect_deps.trials.environment.venv import Venv
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from bisect_deps.model.errors import BisectError
-from bisect_deps.trials.gpus import Gpus
-from bisect_deps.trials.jobs import Job, Observation
+from bisect_deps.model.observations import Observation
+from bisect_deps.trials.jobs import Job
+from bisect_deps.trials.pools.gpus import Gpus
 from bisect_deps.trials.worker import Worker
 
 

@@ -1,0 +1,19 @@
+"""What a project is told to install."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A requirement that we suggest: a range of a package's versions, or one file."""
+
+    name: str
+    specifier: str = ""  # such as "==1.0"
+    url: str | None = None
+
+    def __str__(self) -> str:
+        if self.url:
+            return f"{self.name} @ {self.url}"
+        return self.name + self.specifier

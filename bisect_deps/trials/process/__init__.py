@@ -1,0 +1,1 @@
+"""Starts the canary, reads its output, and ends every process that it started."""
