@@ -1,19 +1,25 @@
-"""The four commands."""
+"""The four commands. Their docstrings are their help."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
 
 import click
+from click.core import ParameterSource
 
-import bisect_deps
-from bisect_deps.cli.options import GroupedHelp, options, write_sections
+from bisect_deps import __version__, api
+from bisect_deps.cli.defaults import defaults_by_command
+from bisect_deps.cli.options import options_of
+from bisect_deps.cli.sections import SectionedCommand, write_sections
+from bisect_deps.model.declarations import Command, Family, Kind
+from bisect_deps.model.events import Listener
+from bisect_deps.model.options import DECLARATIONS
+from bisect_deps.model.results import Recheck, Result
+from bisect_deps.report.diff_table import diff_table
 
-if TYPE_CHECKING:
-    from bisect_deps import Listener, Recheck, Result
-
+# \b tells click not to wrap the paragraph that follows.
 EXAMPLES = """\b
 Examples:
   bisect-deps good.lock bad.lock --canary "python -c 'import app'"
@@ -26,12 +32,18 @@ Examples:
 Exit codes: 0 found, 1 inconclusive, 2 bad usage or input, 3 nothing to
 search, 130 interrupted (the same command resumes).
 """
+HELP_FLAGS = ["-h", "--help"]
+# The shell completes file names for it, and click checks nothing: it need not be a file, and our errors say more.
+UNCHECKED_PATH = click.Path(readable=False)
 
 
 class RunByDefault(click.Group):
+    """A group that takes `run` as the command when none is named."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        is_ours = not args or args[0] in (*self.commands, "-h", "--help", "--version")
-        return super().parse_args(ctx, args if is_ours else ["run", *args])
+        if args and args[0] not in (*self.commands, *HELP_FLAGS, "--version"):
+            args = [Command.RUN.value, *args]
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_sections(run, ctx, formatter)
@@ -43,77 +55,84 @@ class RunByDefault(click.Group):
     epilog=EXAMPLES,
     options_metavar="",
     subcommand_metavar="GOOD BAD --canary CMD [OPTIONS]",
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
 )
-@click.version_option(bisect_deps.__version__, message="%(prog)s %(version)s")
+@click.version_option(__version__, message="%(prog)s %(version)s")
 @click.pass_context
-def commands(ctx: click.Context) -> None:
+def program(ctx: click.Context) -> None:
     """Find the one dependency release that broke the canary, prove it, and pin it.
 
     A side, GOOD or BAD, is a lockfile, REV:path in git, a CI log, a venv's folder, a date (with -r), or pkg==version.
     """
-    from bisect_deps.cli.defaults import project_defaults
-
-    defaults = project_defaults() if ctx.invoked_subcommand != "recipes" else {}
-    # A pin's comment records its own check, which a project's default must not silently replace.
-    shaping = ("canary", "recipe", "setup", "timeout", "expect", "skip_on", "fail_on_leak", "metric", "flaky")
-    for_recheck = {name: value for name, value in defaults.items() if name not in shaping}
-    ctx.default_map = {"run": defaults, "diff": defaults, "recheck": for_recheck}
+    if ctx.invoked_subcommand != recipes.name:  # it has no options, so a mistake in the defaults need not stop it
+        ctx.default_map = defaults_by_command()
 
 
-def _answer(ask: Callable[[Listener], Result | Recheck], values: dict[str, Any]) -> NoReturn:
-    from bisect_deps.report.progress import live_progress
-
-    with live_progress() as listener:
-        answer = ask(listener)
-    from bisect_deps.report.terminal import show
-
-    show(answer, to_stderr="-" in (values["json"], values["markdown"], values["patch"]))
-    sys.exit(answer.exit_code)
-
-
-@commands.command(cls=GroupedHelp, params=options(without=["env"]), epilog=EXAMPLES)
-@click.argument("good", type=click.Path(readable=False))
-@click.argument("bad", type=click.Path(readable=False))
+@program.command(cls=SectionedCommand, params=options_of(Command.RUN), epilog=EXAMPLES)
+@click.argument("good", type=UNCHECKED_PATH)
+@click.argument("bad", type=UNCHECKED_PATH)
 @click.pass_context
 def run(ctx: click.Context, /, good: str, bad: str, **values: Any) -> None:
     """Find the culprit. This is the default command."""
-    for given, other in ("canary", "recipe"), ("recipe", "canary"):  # the command line outranks a default
-        sources = [ctx.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE for name in (given, other)]
-        if sources == [True, False]:
-            values[other] = None
-    _answer(lambda listener: bisect_deps.bisect(good, bad, listener=listener, **values), values)
+    for name in _outranked(ctx, Family.CHECK):
+        values[name] = None
+    _answer_and_exit(lambda listener: api.bisect(good, bad, listener=listener, **values), values)
 
 
-_OF_DIFF = (
-    "python requirements extra group index_url extra_index_url find_links no_index torch_backend as_of state_dir json"
-)
-
-
-@commands.command(cls=GroupedHelp, params=options(only=_OF_DIFF.split()))
-@click.argument("good", type=click.Path(readable=False))
-@click.argument("bad", type=click.Path(readable=False))
+@program.command(cls=SectionedCommand, params=options_of(Command.DIFF))
+@click.argument("good", type=UNCHECKED_PATH)
+@click.argument("bad", type=UNCHECKED_PATH)
 def diff(good: str, bad: str, **values: Any) -> None:
     """List what changed. Installs nothing."""
-    from bisect_deps.report.text import diff_table
-
-    click.echo(diff_table(bisect_deps.diff(good, bad, **values)), err=values["json"] == "-")
+    click.echo(diff_table(api.diff(good, bad, **values)), err=_stdout_is_taken(values))
 
 
-@commands.command(cls=GroupedHelp, params=options(without=["pin_in", "by", "quick"]))
-@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
+@program.command(cls=SectionedCommand, params=options_of(Command.RECHECK))
+@click.argument("files", nargs=-1, required=True, type=UNCHECKED_PATH)
 def recheck(files: tuple[str, ...], **values: Any) -> None:
     """Test whether pins are still needed.
 
     Runs the canary that each pin's comment records; options override the recorded ones. With --canary, caps written
     by hand are tested too. Exit 0: all are needed; 1: one can go; 2: could not tell.
     """
-    _answer(lambda listener: bisect_deps.recheck(*files, listener=listener, **values), values)
+    _answer_and_exit(lambda listener: api.recheck(*files, listener=listener, **values), values)
 
 
-@commands.command()
+@program.command()
 @click.argument("name", required=False)
 def recipes(name: str | None) -> None:
     """List the ready canaries, or show one."""
-    for recipe in bisect_deps.recipes(name):
-        click.echo(recipe.source.rstrip() if name else f"{recipe.usage:18}{recipe.summary}")
+    for recipe in api.recipes(name):
+        if name:
+            click.echo(recipe.source.rstrip())
+        else:
+            click.echo(f"{recipe.usage:18}{recipe.summary}")
+
+
+def _outranked(ctx: click.Context, family: Family) -> set[str]:
+    """Name the options of this family that give way to one that was typed on the command line.
+
+    Without this, `--recipe` would clash with a `canary` from the project's defaults or from a variable.
+    """
+    members = {each.name for each in DECLARATIONS.values() if each.family is family}
+    typed = {name for name in members if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE}
+    if not typed:
+        return set()
+    return members - typed
+
+
+def _stdout_is_taken(values: Mapping[str, Any]) -> bool:
+    """Tell whether an output such as `--json -` goes to stdout. The answer for people then goes to stderr."""
+    return any(value == "-" and DECLARATIONS[name].kind is Kind.OUTPUT for name, value in values.items())
+
+
+def _answer_and_exit(work: Callable[[Listener], Result | Recheck], values: Mapping[str, Any]) -> NoReturn:
+    """Do the work while showing its progress, then show the answer and exit with its code."""
+    # These import rich, which `diff` and `--help` do without.
+    from bisect_deps.report.progress import live_progress
+    from bisect_deps.report.terminal import show
+
+    with live_progress() as listener:
+        answer = work(listener)
+    show(answer, to_stderr=_stdout_is_taken(values))
+    sys.exit(answer.exit_code)

@@ -6,23 +6,28 @@ import json
 import math
 from dataclasses import asdict
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from bisect_deps.model.diffs import Diff
-    from bisect_deps.model.results import Recheck, Result
+from bisect_deps.model.diffs import Diff
+from bisect_deps.model.results import Recheck, Result
 
 SCHEMA = 1
 
 
-def _instant(value: datetime) -> str:
-    return f"{value.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def _table(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """JSON has no NaN, which a broken metric may well be."""
-    return {key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in pairs}
-
-
 def to_json(answer: Result | Diff | Recheck) -> str:
-    return json.dumps({"schema": SCHEMA, **asdict(answer, dict_factory=_table)}, indent=2, default=_instant) + "\n"
+    report = {"schema": SCHEMA, **asdict(answer, dict_factory=_json_object)}
+    return json.dumps(report, indent=2, default=_utc_instant) + "\n"
+
+
+def _json_object(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: _json_value(value) for name, value in fields}
+
+
+def _json_value(value: object) -> object:
+    """Turn NaN and infinity into null. JSON has neither, and a broken metric may well be one."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def _utc_instant(value: datetime) -> str:
+    return f"{value.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"

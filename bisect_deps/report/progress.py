@@ -8,96 +8,126 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
 
 from bisect_deps.model.events import Listener
 from bisect_deps.model.results import Trial
 from bisect_deps.report import words
-from bisect_deps.report.text import counted, printable
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
-
-
-class Progress(Listener):
-    def __init__(self) -> None:
-        self.running: dict[int, tuple[str, float]] = {}
-        self.times: list[float] = []
-        self.suspects: int | None = None
-        self.runs_left = 0
-
-    def say(self, text: str) -> None:
-        print(printable(text), file=sys.stderr, flush=True)
-
-    @property
-    def outlook(self) -> str:
-        if self.suspects is None:
-            return ""
-        text = f"{counted(self.suspects, 'suspect')} left, about {counted(self.runs_left, 'run')}"
-        rounds = math.ceil(self.runs_left / max(len(self.running), 1))
-        return text + (f" and {duration(rounds * statistics.fmean(self.times))} to go" if self.times else " to go")
-
-    def working(self, what: str) -> None:
-        self.say(what)
-
-    def note(self, text: str) -> None:
-        self.say(text if text.startswith("warning:") else f"note: {text}")
-
-    def progress(self, suspects: int, runs_left: int) -> None:
-        self.suspects, self.runs_left = suspects, runs_left
-
-    def trial_started(self, number: int, description: str) -> None:
-        self.running[number] = description, time.monotonic()
-        self.announce(f"trial {number}: {description}" + (f" ({self.outlook})" if self.outlook else ""))
-
-    def announce(self, text: str) -> None:
-        self.say(text)
-
-    def trial_finished(self, number: int, trial: Trial) -> None:
-        self.running.pop(number, None)
-        self.times.append(trial.seconds + trial.install_seconds)
-        self.runs_left = max(self.runs_left - 1, 1)
-        verdict = words.VERDICTS[trial.verdict] if trial.value is None else f"measures {trial.value:g}"
-        source = "from the journal" if trial.reused else duration(self.times[-1])
-        self.say(f"trial {number}: {trial.description} {verdict} ({source})")
+from bisect_deps.report.styles import styled
+from bisect_deps.report.text import counted, duration, printable
 
 
 @contextmanager
 def live_progress() -> Iterator[Listener]:
+    """Yield a listener that shows progress in the way that suits stderr."""
     if not sys.stderr.isatty():
-        yield Progress()
+        yield PlainProgress()
         return
-    from rich.console import Console, Group
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
-
-    console, spinner = Console(stderr=True), Spinner("dots")
-
-    class LiveProgress(Progress):
-        activity = "starting"
-
-        def say(self, text: str) -> None:
-            console.print(Text(printable(text), "dim"), soft_wrap=True)
-
-        def working(self, what: str) -> None:
-            self.activity = what
-
-        def announce(self, text: str) -> None:
-            self.activity = "choosing the next trial"
-
-        def view(self) -> RenderableType:
-            rows = [
-                f"trial {number}: {text} ({duration(time.monotonic() - began)})"
-                for number, (text, began) in list(self.running.items())
-            ]
-            spinner.update(text=Text(printable("\n  ".join(rows) or self.activity)))
-            return Group(spinner, Text(f"  {self.outlook}", "dim"))
-
-    progress = LiveProgress()
+    console = Console(stderr=True)
+    progress = LiveProgress(console)
+    # rich would send stdout to the console as well, and with it the report of `--json -`.
     with Live(console=console, get_renderable=progress.view, transient=True, redirect_stdout=False):
         yield progress
+
+
+@dataclass(frozen=True)
+class _RunningTrial:
+    title: str
+    started: float  # by time.monotonic()
+
+
+class PlainProgress(Listener):
+    """Prints a line for each event, as a CI log needs."""
+
+    def __init__(self) -> None:
+        self._running: dict[int, _RunningTrial] = {}
+        self._seconds_taken: list[float] = []
+        self._suspects: int | None = None  # None until the search has an estimate
+        self._runs_left = 0
+
+    def working(self, what: str) -> None:
+        self._print(what)
+
+    def note(self, text: str) -> None:
+        self._print(f"note: {text}")
+
+    def warning(self, text: str) -> None:
+        self._print(f"warning: {text}")
+
+    def progress(self, suspects: int, runs_left: int) -> None:
+        self._suspects = suspects
+        self._runs_left = runs_left
+
+    def trial_started(self, number: int, description: str) -> None:
+        title = f"trial {number}: {description}"
+        self._running[number] = _RunningTrial(title, time.monotonic())
+        self._announce_trial(title)
+
+    def trial_finished(self, number: int, trial: Trial) -> None:
+        seconds = trial.seconds + trial.install_seconds
+        self._running.pop(number, None)  # one from the journal never started
+        self._seconds_taken.append(seconds)
+        self._runs_left = max(self._runs_left - 1, 1)  # while the search goes on, a run may still come
+        cost = "from the journal" if trial.reused else duration(seconds)
+        self._print(f"trial {number}: {trial.description} {_what_it_showed(trial)} ({cost})")
+
+    def _print(self, text: str) -> None:
+        print(printable(text), file=sys.stderr, flush=True)
+
+    def _announce_trial(self, title: str) -> None:
+        if outlook := self._outlook():
+            self._print(f"{title} ({outlook})")
+        else:
+            self._print(title)
+
+    def _outlook(self) -> str:
+        """Say what remains: "8 suspects left, about 3 runs and 45 s to go". Empty until there is an estimate."""
+        if self._suspects is None:
+            return ""
+        text = f"{counted(self._suspects, 'suspect')} left, about {counted(self._runs_left, 'run')}"
+        if self._seconds_taken:
+            text += f" and {duration(self._seconds_left())}"
+        return f"{text} to go"
+
+    def _seconds_left(self) -> float:
+        trials_at_once = max(len(self._running), 1)
+        rounds = math.ceil(self._runs_left / trials_at_once)
+        return rounds * statistics.fmean(self._seconds_taken)
+
+
+class LiveProgress(PlainProgress):
+    """Shows what is under way beside a spinner. Only notes, warnings and finished trials stay on the screen."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+        self._spinner = Spinner("dots")
+        self._activity = "starting"  # shown while no trial runs
+
+    def working(self, what: str) -> None:
+        self._activity = what
+
+    def view(self) -> RenderableType:
+        """Draw the present state. rich calls this several times a second, from a thread of its own."""
+        running = list(self._running.values())  # a copy, since other threads start and finish trials meanwhile
+        now = time.monotonic()
+        rows = [f"{trial.title} ({duration(now - trial.started)})" for trial in running]
+        self._spinner.update(text=styled("\n  ".join(rows) or self._activity))
+        return Group(self._spinner, styled(f"  {self._outlook()}", "dim"))
+
+    def _print(self, text: str) -> None:
+        self._console.print(styled(text, "dim"), soft_wrap=True)
+
+    def _announce_trial(self, title: str) -> None:
+        """Print nothing, since the view lists the trial. Set what the view says once the trial has ended."""
+        self._activity = "choosing the next trial"
+
+
+def _what_it_showed(trial: Trial) -> str:
+    if trial.value is None:
+        return words.VERDICTS[trial.verdict]
+    return f"measures {trial.value:g}"

@@ -1,30 +1,32 @@
-"""Plain text, and the view of a diff, which is made of nothing else so that `diff` starts quickly."""
+"""Small helpers for plain text."""
 
 from __future__ import annotations
 
-from bisect_deps.model.diffs import Diff, Difference
-
 
 def printable(text: str) -> str:
-    """Other people's text must not steer the terminal."""
-    return "".join(each if each.isprintable() or each == "\n" else " " if each == "\t" else "?" for each in text)
+    """Replace control characters, so that other people's text cannot steer the terminal."""
+    return "".join(_printable_character(character) for character in text)
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    if character == "\t":
+        return " "
+    return "?"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    """Put a number before a noun: "1 run", "2 runs"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {noun}s"
 
 
-def difference(each: Difference) -> str:
-    return f"not searched: {each.what} {each.good or '(absent)'} -> {each.bad or '(absent)'}"
-
-
-def diff_table(diff: Diff) -> str:
-    rows = [(each.package, each.good or "-", each.bad or "-", str(each.change)) for each in diff.changes]
-    widths = [max((len(row[column]) for row in rows), default=0) for column in range(3)]
-    lines = [f"{name:{widths[0]}}  {good:{widths[1]}} -> {bad:{widths[2]}}  {kind}" for name, good, bad, kind in rows]
-    lines += [
-        counted(len(rows), "change"),
-        *map(difference, diff.unsearched),
-        *(f"note: {each}" for each in diff.notes),
-    ]
-    return printable("\n".join(lines))
+def duration(seconds: float) -> str:
+    """Round a time for reading: "2.5 s", "45 s", "3 min"."""
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from bisect_deps.model.diffs import ListedChange
+from bisect_deps.model.diffs import Difference, ListedChange
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Conflict, Culprit, Outcome, Result
-from bisect_deps.report.text import counted, difference
+from bisect_deps.model.results import Conflict, Culprit, Machine, Outcome, Result
+from bisect_deps.report.text import counted
 
 VERDICTS = {
     Verdict.PASS: "passes",
@@ -22,9 +23,17 @@ OUTCOMES = {
     Outcome.NOT_REPRODUCED: "Nothing to search",
     Outcome.NO_CHANGES: "Nothing to search",
 }
+_BEFORE_THE_RELEASE = {
+    ChangeKind.ADDED: "Adding ",
+    ChangeKind.DOWNGRADED: "Going back to ",
+    ChangeKind.REBUILT: "Another build of ",
+    ChangeKind.BUILD_DEPENDENCY: "The build tool ",
+}
+_HIGHEST_CONFIDENCE = 0.999  # any more could be rounded to 100.0%, which no number of runs can show
 
 
 def subject(culprit: Culprit) -> str:
+    """Name what broke the canary, as the start of a sentence: "lib 1.1", "Removing lib 1.0"."""
     name = culprit.package
     if culprit.change is ChangeKind.REMOVED:
         return f"Removing {name} {culprit.good}"
@@ -34,29 +43,27 @@ def subject(culprit: Culprit) -> str:
         return f"One of {name} {', '.join(culprit.candidates)}"
     if not culprit.first_bad:
         return f"{name} {culprit.good} -> {culprit.bad}"
-    leads = {
-        ChangeKind.ADDED: "Adding ",
-        ChangeKind.DOWNGRADED: "Going back to ",
-        ChangeKind.REBUILT: "Another build of ",
-        ChangeKind.BUILD_DEPENDENCY: "The build tool ",
-    }
-    return f"{leads.get(culprit.change, '')}{name} {culprit.first_bad}"
+    opening = _BEFORE_THE_RELEASE.get(culprit.change, "")
+    return f"{opening}{name} {culprit.first_bad}"
 
 
 def circumstances(culprit: Culprit) -> str:
-    parts = [f"published {culprit.published:%Y-%m-%d %H:%M} UTC"] if culprit.published else []
-    if culprit.last_good and culprit.last_good != culprit.first_bad and culprit.change is not ChangeKind.REMOVED:
+    """Say when the release came out and which was the last good one. Empty if there is neither to tell."""
+    parts = []
+    if culprit.published:
+        parts.append(f"published {culprit.published:%Y-%m-%d %H:%M} UTC")
+    subject_names_it = culprit.last_good == culprit.first_bad or culprit.change is ChangeKind.REMOVED
+    if culprit.last_good and not subject_names_it:
         parts.append(f"last good {culprit.last_good}")
-    return f" ({'; '.join(parts)})" if parts else ""
+    return "; ".join(parts)
 
 
 def details(culprit: Culprit) -> Iterator[str]:
+    """Yield one phrase for each further thing that is known about the culprit."""
     if culprit.required_by:
-        verb = {ChangeKind.BUILD_DEPENDENCY: "builds", ChangeKind.REMOVED: "was required by"}.get(culprit.change)
-        yield f"{verb or 'required by'} {', '.join(culprit.required_by)}"
+        yield _how_it_arrives(culprit)
     if culprit.moves_with:
-        guess = "; no mix separates them, so which one is at fault is a guess" if culprit.lead_is_guess else ""
-        yield f"moves with {', '.join(culprit.moves_with)}{guess}"
+        yield _companions(culprit)
     if culprit.only_with:
         yield f"fails only together with {', '.join(culprit.only_with)}"
     if not culprit.seen_in_bad:
@@ -67,32 +74,82 @@ def details(culprit: Culprit) -> Iterator[str]:
         yield f"fixed in {culprit.fixed_in}"
 
 
+def _how_it_arrives(culprit: Culprit) -> str:
+    packages = ", ".join(culprit.required_by)
+    if culprit.change is ChangeKind.BUILD_DEPENDENCY:
+        return f"builds {packages}"
+    if culprit.change is ChangeKind.REMOVED:
+        return f"was required by {packages}"
+    return f"required by {packages}"
+
+
+def _companions(culprit: Culprit) -> str:
+    text = f"moves with {', '.join(culprit.moves_with)}"
+    if culprit.lead_is_guess:
+        text += "; no mix separates them, so which one is at fault is a guess"
+    return text
+
+
 def effort(result: Result) -> str:
-    reused = sum(trial.reused for trial in result.trials)
+    """Say what the answer took: "in 5 runs over 12 changes"."""
     text = f"in {counted(result.canary_runs, 'run')} over {counted(len(result.changes), 'change')}"
-    text += f", with {reused} more from the journal" if reused else ""
-    return text + (f"; confidence {min(result.confidence, 0.999):.1%}" if result.confidence else "")
+    reused = [trial for trial in result.trials if trial.reused]
+    if reused:
+        text += f", with {len(reused)} more from the journal"
+    if result.confidence:
+        text += f"; confidence {min(result.confidence, _HIGHEST_CONFIDENCE):.1%}"
+    return text
 
 
 def verification(result: Result) -> str:
+    """Say whether the fix was seen to work."""
     if result.fix_verified:
         return "The canary passed on BAD with exactly this."
     return "Not verified: the canary was not seen to pass on BAD with this."
 
 
+def looser_pins(pins: list[str]) -> str:
+    return f"Looser, and not tested: {' or '.join(pins)}"
+
+
+def gpu_models(machine: Machine) -> str:
+    """Name each model of GPU once."""
+    return ", ".join(sorted(set(machine.gpus)))
+
+
 def change(listed: ListedChange) -> str:
-    return f"{listed.package} {listed.good or '(absent)'} -> {listed.bad or '(absent)'}"
+    return f"{listed.package} {_good_to_bad(listed.good, listed.bad)}"
 
 
-def clashes(conflicts: list[Conflict]) -> Iterator[str]:
-    """One line for each set of packages, however many paths they share."""
-    grouped: dict[tuple[str, bool, str], list[str]] = {}
-    for each in conflicts:
-        grouped.setdefault((" and ".join(each.packages), each.new_in_bad, each.winner), []).append(each.path)
-    for (packages, is_new, winner), paths in grouped.items():
-        more = f" and {len(paths) - 1} more" if paths[1:] else ""
-        yield f"file clash{', new in BAD' * is_new}: {packages} ship {paths[0]}{more}; trials take {winner}'s"
+def difference(unsearched: Difference) -> str:
+    return f"not searched: {unsearched.what} {_good_to_bad(unsearched.good, unsearched.bad)}"
+
+
+def _good_to_bad(good: str | None, bad: str | None) -> str:
+    return f"{good or '(absent)'} -> {bad or '(absent)'}"
 
 
 def remarks(result: Result) -> list[str]:
-    return [*map(difference, result.unsearched), *clashes(result.conflicts), *result.notes]
+    """List what goes under "Notes": differences that were not searched, file clashes, and the result's notes."""
+    unsearched = [difference(each) for each in result.unsearched]
+    return [*unsearched, *_clashes(result.conflicts), *result.notes]
+
+
+def _clashes(conflicts: list[Conflict]) -> list[str]:
+    """Describe the clashes in one line for each set of packages, however many paths they share."""
+    alike: dict[object, list[Conflict]] = defaultdict(list)
+    for conflict in conflicts:
+        alike[tuple(conflict.packages), conflict.new_in_bad, conflict.winner].append(conflict)
+    return [_clash(group) for group in alike.values()]
+
+
+def _clash(conflicts: list[Conflict]) -> str:
+    """Describe conflicts that differ only in their paths."""
+    first, *others = conflicts
+    label = "file clash"
+    if first.new_in_bad:
+        label += ", new in BAD"
+    paths = first.path
+    if others:
+        paths += f" and {len(others)} more"
+    return f"{label}: {' and '.join(first.packages)} ship {paths}; trials take {first.winner}'s"

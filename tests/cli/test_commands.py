@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import pytest
 
+from bisect_deps.cli.commands import program
+from bisect_deps.cli.defaults import defaults_by_command
 from tests.project import IMPORT_LIB
 
 
@@ -17,8 +19,8 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(broken_lib, monkeypatc
     assert "trial 2: BAD fails" in done.stderr and "suspects left" in done.stderr
 
 
-@pytest.mark.parametrize("no_color", ["", "1"])
-def test_a_narrow_terminal_with_and_without_colour(broken_lib, no_color):
+@pytest.mark.parametrize(("no_color", "is_red"), [("", True), ("1", False)])
+def test_a_narrow_terminal_with_and_without_colour(broken_lib, no_color, is_red):
     ours, theirs = pty.openpty()
     environ = {**os.environ, "TERM": "xterm", "COLUMNS": "30", "NO_COLOR": no_color}
     command = [sys.executable, "-m", "bisect_deps", "good.lock", "bad.lock", "--canary", IMPORT_LIB]
@@ -29,7 +31,7 @@ def test_a_narrow_terminal_with_and_without_colour(broken_lib, no_color):
             shown += block
     os.close(ours)
     assert b"# Remove this pin when the canary passes with lib>=1.1." in shown
-    assert (b"31m" in shown) != bool(no_color)
+    assert (b"31m" in shown) == is_red
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,21 @@ def test_defaults_come_from_pyproject_then_variables_then_the_command_line(broke
     assert broken_lib.cli("good.lock", "bad.lock", "--recipe", "import:lib").returncode == 0
     broken_lib.write("pyproject.toml", "[tool.bisect-deps]\n\ncanry = 1\n")
     assert "pyproject.toml:3: [tool.bisect-deps] has no option 'canry'" in broken_lib.cli("diff", "a", "b").stderr
+
+
+def test_recheck_takes_no_check_or_verdict_option_from_pyproject(project):
+    project.write("pyproject.toml", '[tool.bisect-deps]\ncanary = "true"\ntimeout = 5\nhold = "zzz"\n')
+    defaults = defaults_by_command()
+    assert defaults["run"] == {"canary": "true", "timeout": 5.0, "hold": ["zzz"]}
+    assert defaults["recheck"] == {"hold": ["zzz"]}
+
+
+def test_a_variable_holds_paths_between_colons_and_urls_between_spaces(monkeypatch):
+    monkeypatch.setenv("BISECT_DEPS_REQUIREMENTS", "my app.in:dev.in")
+    monkeypatch.setenv("BISECT_DEPS_FIND_LINKS", "https://wheels.example/ wheels")
+    values = program.commands["diff"].make_context("diff", ["good", "bad"]).params
+    assert values["requirements"] == ("my app.in", "dev.in")
+    assert values["find_links"] == ("https://wheels.example/", "wheels")
 
 
 def test_help_is_grouped_and_shows_examples(project):

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 import bisect_deps
-from bisect_deps.cli.commands import commands
+from bisect_deps.cli.commands import program
 from bisect_deps.model.options import Options
 from tests.project import IMPORT_LIB, ROOT
 
@@ -43,16 +43,15 @@ def test_names():
 
 
 def test_options_are_the_same_on_the_command_line_and_in_python():
-    run, recheck = commands.commands["run"], commands.commands["recheck"]
+    run, recheck = program.commands["run"], program.commands["recheck"]
     assert {flag for each in run.params for flag in each.opts} == {*OPTIONS.split(), "good", "bad"}
     names = {each.name for each in run.params + recheck.params} - {"good", "bad", "files"}
     assert names == {each.name for each in fields(Options)}
 
 
 def test_json_keys():
-    assert {name: set(SCHEMA["$defs"][name]["required"]) for name in KEYS} == {
-        k: set(v.split()) for k, v in KEYS.items()
-    }
+    for name, keys in KEYS.items():
+        assert set(SCHEMA["$defs"][name]["required"]) == set(keys.split()), name
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ from markdown_it import MarkdownIt
 from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Culprit, Outcome, Proof, Result, Trial
+from bisect_deps.model.results import Culprit, Outcome, Proof, Recheck, Result, Trial
 from bisect_deps.report.as_json import to_json
 from bisect_deps.report.markdown import to_markdown
+from bisect_deps.report.progress import live_progress
 from bisect_deps.report.terminal import show
 
 HOSTILE = "[/red] @octocat `x` | <img src=x>\n```\n# heading \x1b[2J"
@@ -55,8 +56,11 @@ def test_a_pull_request_body_has_all_its_parts(index, project):
     index.releases("lib", "1.0 1.1", breaks="1.1", metadata=links)
     project.locks("lib==1.0", "lib==1.1")
     project.bisect(markdown="body.md")
-    parts = ["## lib 1.1 broke", "RuntimeError: broken", "[release](http://127.0.0.1", "(https://lib.example/changes)"]
-    parts += [
+    parts = [
+        "## lib 1.1 broke",
+        "RuntimeError: broken",
+        "[release](http://127.0.0.1",
+        "(https://lib.example/changes)",
         "| `BAD + lib 1.0` | passes |",
         "lib==1.0",
         "Remove it when",
@@ -64,6 +68,18 @@ def test_a_pull_request_body_has_all_its_parts(index, project):
         "bug report",
     ]
     assert [part for part in parts if part not in project.read("body.md")] == []
+
+
+def test_progress_tells_warnings_from_notes(capsys):
+    with live_progress() as listener:
+        listener.note("lib is held")
+        listener.warning("no driver answers")
+    assert capsys.readouterr().err == "note: lib is held\nwarning: no driver answers\n"
+
+
+def test_a_recheck_shows_every_note(capsys):
+    show(Recheck([], notes=["a.in:1: testing lib with: true", "lib is held"]), to_stderr=False)
+    assert capsys.readouterr().out == "note: a.in:1: testing lib with: true\nnote: lib is held\n"
 
 
 def test_a_metric_that_is_no_number_is_null_in_json():

@@ -1,0 +1,89 @@
+"""Pieces of Markdown in which text stays text: it cannot become a heading, an image, HTML or a mention."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from bisect_deps.report.text import printable
+
+MOST_ROWS = 40  # of a list or table
+
+# In characters.
+_LONGEST_SPAN = 500
+_LONGEST_URL = 500
+_LONGEST_PROSE = 1000
+_LONGEST_BLOCK = 6000
+
+_MARKUP_CHARACTER = re.compile(r"[\\`*_\[\]<>|#~&$]")
+_ZERO_WIDTH_SPACE = "\u200b"
+
+
+def code(text: str) -> str:
+    """Put the text in a code span, on one line."""
+    text = _one_line(_clipped(text, _LONGEST_SPAN))
+    ticks = _delimiter_for(text, at_least=1)
+    if "`" in text:  # one at either end would run into the delimiter
+        text = f" {text} "
+    return f"{ticks}{text}{ticks}"
+
+
+def code_cell(text: str) -> str:
+    """Put the text in a code span for a table, where a bare "|" ends the cell even inside a span."""
+    return code(text).replace("|", "\\|")
+
+
+def fenced(text: str) -> str:
+    """Put the text in a code block."""
+    text = _clipped(text, _LONGEST_BLOCK)
+    fence = _delimiter_for(text, at_least=3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def prose(text: str) -> str:
+    """Escape a sentence of our own that has names and versions in it."""
+    text = _one_line(_clipped(text, _LONGEST_PROSE))
+    escaped = _MARKUP_CHARACTER.sub(r"\\\g<0>", text)
+    return escaped.replace("@", f"@{_ZERO_WIDTH_SPACE}")  # or GitHub would notify a user of that name
+
+
+def link(label: str, url: str) -> str:
+    """Link our own label to someone else's URL."""
+    target = quote(url[:_LONGEST_URL], safe=":/?#=&%+~")
+    return f"[{label}]({target})"
+
+
+def bullets(items: list[str]) -> str:
+    """Make a list of items that are Markdown already. A long one is cut short, and says so."""
+    rows = [f"- {item}" for item in items[:MOST_ROWS]]
+    if len(items) > MOST_ROWS:
+        rows.append(f"- and {len(items) - MOST_ROWS} more")
+    return "\n".join(rows)
+
+
+def table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    """Make a table of cells that are Markdown already."""
+    rule = "|" + "---|" * len(headings)
+    body = [_table_row(row) for row in rows]
+    return "\n".join([_table_row(headings), rule, *body])
+
+
+def _table_row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _clipped(text: str, longest: int) -> str:
+    if len(text) > longest:
+        text = text[:longest] + " ..."
+    return printable(text)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _delimiter_for(text: str, *, at_least: int) -> str:
+    """Return a run of backticks that is longer than any in the text, so that the text cannot close it."""
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    return "`" * max(longest_run + 1, at_least)
