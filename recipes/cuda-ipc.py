@@ -15,6 +15,7 @@ def has_gpu():
 
 
 def call(function, *arguments):
+    """Call a CUDA function, raise if it reports an error, and return its result if it has one."""
     status, *results = function(*arguments)
     if int(status):
         raise RuntimeError(f"{function.__name__}: {status!r}")
@@ -22,6 +23,7 @@ def call(function, *arguments):
 
 
 def share(runtime):
+    """Write to device memory, and have a second process read it."""
     memory = call(runtime.cudaMalloc, len(MESSAGE))
     call(runtime.cudaMemcpy, memory, MESSAGE, len(MESSAGE), runtime.cudaMemcpyKind.cudaMemcpyHostToDevice)
     call(runtime.cudaDeviceSynchronize)
@@ -34,6 +36,7 @@ def share(runtime):
 
 
 def read(runtime, handle_bytes):
+    """Copy the first process's device memory to stdout."""
     handle = runtime.cudaIpcMemHandle_t()
     handle.reserved = handle_bytes
     memory = call(runtime.cudaIpcOpenMemHandle, handle, runtime.cudaIpcMemLazyEnablePeerAccess)
@@ -49,4 +52,7 @@ if __name__ == "__main__":
         sys.exit(125)
     from cuda.bindings import runtime
 
-    read(runtime, bytes.fromhex(sys.argv[1])) if sys.argv[1:] else share(runtime)
+    if len(sys.argv) > 1:  # the second process is given the handle
+        read(runtime, bytes.fromhex(sys.argv[1]))
+    else:
+        share(runtime)

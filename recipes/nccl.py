@@ -4,13 +4,20 @@ import ctypes
 import os
 import sys
 
+CUDA_SUCCESS = 0
+
 
 def count_gpus():
     try:
-        driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return 0
-    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
+    if driver.cuInit(0) != CUDA_SUCCESS:
+        return 0
+    count = ctypes.c_int()
+    if driver.cuDeviceGetCount(ctypes.byref(count)) != CUDA_SUCCESS:
+        return 0
+    return count.value
 
 
 def reduce(rank, size):
