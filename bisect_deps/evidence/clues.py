@@ -1,24 +1,201 @@
-"""Every kind of clue."""
+"""Every clue, beside the rule that says when it applies. No rule knows any package by name.
 
+To add a clue, declare it here and put `@_rule_for` on a function of the suspect and the evidence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from bisect_deps.evidence.names import libraries_in, modules_in, names_in
+from bisect_deps.evidence.suspects import Evidence, Suspect
+from bisect_deps.evidence.symbols import Symbol, SymbolKind, count_symbols, telling_symbol
 from bisect_deps.model.clues import Clue
+from bisect_deps.model.packages import Change
 
-# its good files define a name from the error more often than its bad files
-LOST_NAME = Clue("lost name", 30, points_at_package=True)
-# only its bad files hold the error's words
-NEW_MESSAGE = Clue("new message", 30, points_at_package=True)
-# it owns a module or shared library that the error names
-NAMED = Clue("named", 20, points_at_package=True)
-# it defines a class or function that the error names
-DEFINES = Clue("defines", 6, points_at_package=True)
-# it owns the last frame
+Rule = Callable[[Suspect, Evidence], bool]
+RULES: dict[Clue, Rule] = {}
+
+
+def find_clues(change: Change, evidence: Evidence) -> set[Clue]:
+    """Return the clues that apply to a change."""
+    suspect = evidence.suspect(change)
+    return {clue for clue, applies in RULES.items() if applies(suspect, evidence)}
+
+
+def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:
+    """Enter the decorated function in `RULES`."""
+
+    def enter(rule: Rule) -> Rule:
+        RULES[clue] = rule
+        return rule
+
+    return enter
+
+
+# Clues in the traceback.
+
 RAISED = Clue("raised", 6, points_at_package=True)
+
+
+@_rule_for(RAISED)
+def _raised(suspect: Suspect, evidence: Evidence) -> bool:
+    """It owns a last frame."""
+    return suspect.is_among(evidence.failed.raisers)
+
+
 IN_FRAMES = Clue("in frames", 3)
+
+
+@_rule_for(IN_FRAMES)
+def _in_frames(suspect: Suspect, evidence: Evidence) -> bool:
+    """It owns a frame, but no last one."""
+    return suspect.is_among(evidence.failed.packages_in_frames) and not _raised(suspect, evidence)
+
+
 IN_FAILING_LINE = Clue("in failing line", 4)
-# the traceback usually ends in the victim
+
+
+@_rule_for(IN_FAILING_LINE)
+def _in_failing_line(suspect: Suspect, evidence: Evidence) -> bool:
+    """The source of a last frame names one of its modules."""
+    return any(suspect.owns_any(names_in(frame.line)) for frame in evidence.failed.last_frames)
+
+
 NEEDED_BY_RAISER = Clue("needed by raiser", 3)
+
+
+@_rule_for(NEEDED_BY_RAISER)
+def _needed_by_raiser(suspect: Suspect, evidence: Evidence) -> bool:
+    """The owner of a last frame requires it. A traceback usually ends in the victim."""
+    return suspect.is_among(evidence.needed_by_raisers)
+
+
+# Clues in the error's words.
+
+NAMED = Clue("named", 20, points_at_package=True)
+
+
+@_rule_for(NAMED)
+def _named(suspect: Suspect, evidence: Evidence) -> bool:
+    """The error names the package, one of its modules, or one of its shared libraries."""
+    failed = evidence.failed
+    return (
+        suspect.name in failed.words
+        or suspect.owns_any(modules_in(failed.message))
+        or suspect.ships_any(libraries_in(failed.message))
+    )
+
+
+DEFINES = Clue("defines", 6, points_at_package=True)
+
+
+@_rule_for(DEFINES)
+def _defines(suspect: Suspect, evidence: Evidence) -> bool:
+    """It defines the exception, or a class or function that the error is about."""
+    if _owns_exception(suspect, evidence) and not _named(suspect, evidence):
+        return True
+    if not _is_worth_reading(suspect, evidence):
+        return False
+    terms = evidence.failed.terms
+    counts = count_symbols(suspect.after, terms)
+    return any(counts[Symbol(SymbolKind.DEFINITION, name)] for name in terms.subjects)
+
+
+def _owns_exception(suspect: Suspect, evidence: Evidence) -> bool:
+    return suspect.owns_any(raised.kind for raised in evidence.failed.chain)
+
+
+# Clues in the difference between its two releases.
+
+LOST_NAME = Clue("lost name", 30, points_at_package=True)
+
+
+@_rule_for(LOST_NAME)
+def _lost_name(suspect: Suspect, evidence: Evidence) -> bool:
+    """Its good files have a name that the error misses more often than its bad files do."""
+    symbol = _telling_symbol(suspect, evidence)
+    return symbol is not None and symbol.kind is not SymbolKind.PHRASE
+
+
+NEW_MESSAGE = Clue("new message", 30, points_at_package=True)
+
+
+@_rule_for(NEW_MESSAGE)
+def _new_message(suspect: Suspect, evidence: Evidence) -> bool:
+    """Only its bad files hold the error's words, and it has lost no name."""
+    symbol = _telling_symbol(suspect, evidence)
+    return symbol is not None and symbol.kind is SymbolKind.PHRASE
+
+
+def _telling_symbol(suspect: Suspect, evidence: Evidence) -> Symbol | None:
+    if not _is_worth_reading(suspect, evidence):
+        return None
+    return telling_symbol(suspect.before, suspect.after, evidence.failed.terms)
+
+
+def _is_worth_reading(suspect: Suspect, evidence: Evidence) -> bool:
+    """Sources can be large, and those that the failed run did not use would only mislead."""
+    return not _never_loaded(suspect, evidence) and not _loaded_later(suspect, evidence)
+
+
+# Clues from outside the failure.
+
 IN_CANARY = Clue("in canary", 3)
-# a deprecation warning in the good run involves it
+
+
+@_rule_for(IN_CANARY)
+def _in_canary(suspect: Suspect, evidence: Evidence) -> bool:
+    """The canary's own code uses it."""
+    return suspect.owns_any(evidence.canary_names)
+
+
 WARNED = Clue("warned", 4)
-# the good run loaded it, and the failing run did not get that far
-LOADED_LATER = Clue("loaded later", 0.08, means_unused=True)
+
+
+@_rule_for(WARNED)
+def _warned(suspect: Suspect, evidence: Evidence) -> bool:
+    """A deprecation warning in the good run involves it."""
+    return suspect.owns_any(evidence.warned_names)
+
+
+# Clues that it was not used.
+
 NEVER_LOADED = Clue("never loaded", 0.03, means_unused=True)
+
+
+@_rule_for(NEVER_LOADED)
+def _never_loaded(suspect: Suspect, evidence: Evidence) -> bool:
+    """Neither run loaded it."""
+    return _seems_unused(suspect, evidence) and not _loaded_by_good(suspect, evidence)
+
+
+LOADED_LATER = Clue("loaded later", 0.08, means_unused=True)
+
+
+@_rule_for(LOADED_LATER)
+def _loaded_later(suspect: Suspect, evidence: Evidence) -> bool:
+    """The good run loaded it, and the failed run did not get that far."""
+    # Python forgets a module whose import fails, and only a traceback would show that it was this one.
+    if not evidence.failed.last_frames:
+        return False
+    return _seems_unused(suspect, evidence) and _loaded_by_good(suspect, evidence)
+
+
+def _loaded_by_good(suspect: Suspect, evidence: Evidence) -> bool:
+    return suspect.is_among(evidence.good.loaded or ())
+
+
+def _seems_unused(suspect: Suspect, evidence: Evidence) -> bool:
+    """The failed run did not load it, as far as we know, and nothing in the failure says otherwise."""
+    if evidence.good.loaded is None or _shows_in_failure(suspect, evidence) or not suspect.is_used_only_by_import:
+        return False
+    # The failed run may not have told us, and it cannot load a package that was removed.
+    if evidence.failed.loaded is None or suspect.change.bad is None:
+        return not _loaded_by_good(suspect, evidence)
+    return not suspect.is_among(evidence.failed.loaded)
+
+
+def _shows_in_failure(suspect: Suspect, evidence: Evidence) -> bool:
+    signs = (_raised, _in_frames, _in_failing_line, _named, _owns_exception)
+    return any(sign(suspect, evidence) for sign in signs)

@@ -1,104 +1,177 @@
-"""What an error says about the code that caused it, and how often a package's files say the same."""
+"""The names and phrases in an error, and how often a release's files hold them."""
 
 from __future__ import annotations
 
 import builtins
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 
 from bisect_deps.evidence.failures import Raised
-from bisect_deps.installs.contents import Contents
+from bisect_deps.evidence.listings import Listing
 
-LARGEST_FILE = 24 << 20
-MOST_BYTES = 160 << 20  # of one package
+MOST_BYTES_OF_A_FILE = 24 << 20
+MOST_BYTES_OF_A_RELEASE = 160 << 20
+_MOST_NAMES = 4
+_MOST_PHRASES = 3
+_SHORTEST_SUBJECT = 3
+_SHORTEST_PHRASE = 16
+_LONGEST_PHRASE = 40
+_FEW_DEFINITIONS = 4
+
+# For example `has no attribute 'reserved'` or `undefined symbol: cuInit`.
+_NOT_FOUND = re.compile(
+    r"(?:attribute|import name|named|argument|symbol:|name) ['\"`]?([A-Za-z_][\w.]*\w)(?:['\"`]|$)", re.MULTILINE
+)
+# For example `'np.float_' was removed`.
+_REMOVED = re.compile(r"['`]([A-Za-z_][\w.]*\w)(?:\(\))?['`] (?:was|has been|is) (?:removed|deprecated|no longer)")
+_SUBJECT = re.compile(
+    r"""
+      '(?:[\w.]+\.)?(?P<quoted>\w+)'[ ](?:object|has[ ]no)      # Handle, in: 'lib.Handle' object
+    | \b(?P<called>[A-Za-z_]\w*)(?:\.\w+)?\(\)                  # Client, in: Client.send()
+    """,
+    re.VERBOSE,
+)
 # The interpreter's own wording, which many packages imitate.
-_STOCK = re.compile(
+_STOCK_WORDING = re.compile(
     r"has no attribute|cannot import name|No module named|keyword argument|positional argument|is not (defined|\w+able)"
     r"|unsupported operand|cannot open shared object|undefined symbol"
 )
+_NOT_PROSE = re.compile(r"[^A-Za-z ,-]+")
 
 
 @dataclass(frozen=True)
-class Marks:
+class SearchTerms:
+    """What an error gives us to look for in a release."""
+
     missing: tuple[str, ...]  # names and modules that the code wanted and did not get
     subjects: tuple[str, ...]  # classes and functions that the error is about
     phrases: tuple[str, ...]  # words that some package's source must hold
 
 
-def marks_in(chain: Sequence[Raised]) -> Marks:
-    text = "\n".join(each.message for each in chain)
-    missing = re.findall(
-        r"(?:attribute|import name|named|argument|symbol:|name) ['\"`]?([A-Za-z_][\w.]*\w)(?:['\"`]|$)", text, re.M
+class SymbolKind(Enum):
+    MODULE = auto()
+    DEFINITION = auto()  # a `def`, a `class`, or an assignment at the top level
+    MENTION = auto()  # the whole word anywhere, which is all that a compiled module shows
+    PHRASE = auto()  # counted once a file
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """Something that can be counted in a release's files."""
+
+    kind: SymbolKind
+    text: str
+
+
+def search_terms(chain: Sequence[Raised]) -> SearchTerms:
+    """Pick the names and phrases out of the exceptions' messages."""
+    messages = [raised.message for raised in chain]
+    text = "\n".join(messages)
+    return SearchTerms(
+        missing=_first_distinct(_NOT_FOUND.findall(text) + _REMOVED.findall(text), _MOST_NAMES),
+        subjects=_first_distinct(_subjects(text), _MOST_NAMES),
+        phrases=_first_distinct(_phrases(messages), _MOST_PHRASES),
     )
-    missing += re.findall(
-        r"['`]([A-Za-z_][\w.]*\w)(?:\(\))?['`] (?:was|has been|is) (?:removed|deprecated|no longer)", text
-    )
-    subjects = re.findall(r"'(?:[\w.]+\.)?(\w+)' (?:object|has no)|\b([A-Za-z_]\w*)(?:\.\w+)?\(\)", text)
-    fragments = [
-        max(re.split(r"[^A-Za-z ,-]+", each.message), key=len).strip(" ,-")[:40]
-        for each in chain
-        if not _STOCK.search(each.message)
-    ]
-    return Marks(
-        tuple(dict.fromkeys(missing))[:4],
-        tuple(dict.fromkeys(name for pair in subjects for name in pair if len(name) > 2 and name not in dir(builtins)))[
-            :4
-        ],
-        tuple(dict.fromkeys(each for each in fragments if len(each) >= 16))[:3],
-    )
+
+
+def _subjects(text: str) -> Iterator[str]:
+    for match in _SUBJECT.finditer(text):
+        name = match["quoted"] or match["called"]
+        if len(name) >= _SHORTEST_SUBJECT and name not in dir(builtins):
+            yield name
+
+
+def _phrases(messages: Iterable[str]) -> Iterator[str]:
+    """Yield each message's longest stretch of prose, which is the part least likely to have been formatted in."""
+    for message in messages:
+        if _STOCK_WORDING.search(message):
+            continue
+        longest = max(_NOT_PROSE.split(message), key=len)
+        phrase = longest.strip(" ,-")[:_LONGEST_PHRASE]
+        if len(phrase) >= _SHORTEST_PHRASE:
+            yield phrase
+
+
+def _first_distinct(texts: Iterable[str], limit: int) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))[:limit]
+
+
+def telling_symbol(good: Listing | None, bad: Listing | None, terms: SearchTerms) -> Symbol | None:
+    """Return a symbol whose count changes as the error would have it: a name lost, or else a phrase gained."""
+    before, after = count_symbols(good, terms), count_symbols(bad, terms)
+    for name in terms.missing:
+        for symbol in (
+            Symbol(SymbolKind.MODULE, name),
+            Symbol(SymbolKind.DEFINITION, _unqualified(name)),
+            Symbol(SymbolKind.MENTION, _unqualified(name)),
+        ):
+            if _is_lost(symbol.kind, before[symbol], after[symbol]):
+                return symbol
+    for phrase in terms.phrases:
+        symbol = Symbol(SymbolKind.PHRASE, phrase)
+        if after[symbol] and not before[symbol]:
+            return symbol
+    return None
+
+
+def _is_lost(kind: SymbolKind, before: int, after: int) -> bool:
+    """Tell whether a count has dropped enough. A common word comes and goes, so it has to drop by much."""
+    if kind is SymbolKind.MENTION:
+        return before > 1 and after <= before / 2
+    if before > _FEW_DEFINITIONS:
+        return after < before / 2
+    return after < before
 
 
 @lru_cache(maxsize=512)
-def count_marks(contents: Contents | None, marks: Marks) -> Counter[tuple[str, str]]:
-    """Keyed by kind ("module", "defined", "mentioned" or "phrase") and mark."""
-    counts: Counter[tuple[str, str]] = Counter()
-    if not contents:
+def count_symbols(listing: Listing | None, terms: SearchTerms) -> Counter[Symbol]:
+    """Count the terms in a release. This reads its sources, so the result is cached and must not be changed."""
+    counts: Counter[Symbol] = Counter()
+    if listing is None:
         return counts
-    counts.update(("module", name) for name in marks.missing if name in contents.modules)
-    names = [name.rpartition(".")[2] for name in (*marks.missing, *marks.subjects)]
-    for data in _sources(contents) if names or marks.phrases else ():
+    counts.update(Symbol(SymbolKind.MODULE, name) for name in terms.missing if name in listing.modules)
+    names = [_unqualified(name) for name in terms.missing + terms.subjects]
+    if not names and not terms.phrases:
+        return counts
+    for source in _sources(listing):
         for name in names:
-            if (raw := name.encode()) in data:
-                counts["mentioned", name] += len(re.findall(rb"%b(?<!\w%b)\b" % (raw, raw), data))
-                counts["defined", name] += len(
-                    re.findall(rb"%b(?:(?<=def %b)|(?<=class %b))\b" % (raw, raw, raw), data)
-                )
-                counts["defined", name] += len(re.findall(rb"%b(?<=\n%b) *[:=]" % (raw, raw), data))
-        counts.update(("phrase", phrase) for phrase in marks.phrases if phrase.encode() in data)
+            if name.encode() in source:
+                counts[Symbol(SymbolKind.MENTION, name)] += _count_mentions(name.encode(), source)
+                counts[Symbol(SymbolKind.DEFINITION, name)] += _count_definitions(name.encode(), source)
+        counts.update(Symbol(SymbolKind.PHRASE, phrase) for phrase in terms.phrases if phrase.encode() in source)
     return counts
 
 
-def telling_mark(good: Contents | None, bad: Contents | None, marks: Marks) -> tuple[str, str] | None:
-    """The mark whose count changes between the two as the error would have it: a name lost, or a phrase gained."""
-    before, after = count_marks(good, marks), count_marks(bad, marks)
-    for name in marks.missing:
-        module, defined, mentioned = (
-            ("module", name),
-            *((kind, name.rpartition(".")[2]) for kind in ("defined", "mentioned")),
-        )
-        if before[module] > after[module]:
-            return module
-        # A common word comes and goes, so it has to drop by much.
-        if after[defined] < before[defined] <= 4 or after[defined] < before[defined] / 2:
-            return defined
-        if after[mentioned] <= before[mentioned] / 2 and before[mentioned] > 1:
-            return mentioned
-    return next((key for phrase in marks.phrases if after[key := ("phrase", phrase)] and not before[key]), None)
+def _unqualified(name: str) -> str:
+    return name.rpartition(".")[2]
 
 
-def _sources(contents: Contents) -> Iterator[bytes]:
-    budget = MOST_BYTES
-    for path in sorted(contents.modules.values(), key=lambda path: not path.endswith(".py")):
-        if "/tests/" in path or budget < 0:
+# These patterns start with the name and then look behind it, since `re` finds a literal start far faster.
+def _count_mentions(name: bytes, source: bytes) -> int:
+    return len(re.findall(rb"%b(?<!\w%b)\b" % (name, name), source))
+
+
+def _count_definitions(name: bytes, source: bytes) -> int:
+    statements = re.findall(rb"%b(?:(?<=def %b)|(?<=class %b))\b" % (name, name, name), source)
+    assignments = re.findall(rb"%b(?<=\n%b) *[:=]" % (name, name), source)
+    return len(statements) + len(assignments)
+
+
+def _sources(listing: Listing) -> Iterator[bytes]:
+    """Yield the modules other than tests, Python before compiled, until too much has been read."""
+    budget = MOST_BYTES_OF_A_RELEASE
+    for path in sorted(listing.modules.values(), key=lambda path: not path.endswith(".py")):
+        if budget < 0:
+            return
+        if "/tests/" in path:
             continue
-        try:
-            with open(os.path.join(contents.site, path), "rb") as stream:
-                data = b"\n" + stream.read(LARGEST_FILE)
-        except OSError:
+        data = listing.read(path, MOST_BYTES_OF_A_FILE)
+        if data is None:
             continue
-        budget -= len(data)
-        yield data
+        source = b"\n" + data  # so that the first line starts like any other
+        budget -= len(source)
+        yield source

@@ -1,0 +1,30 @@
+"""What the evidence needs to know of a release's files."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Protocol
+
+
+class Listing(Protocol):
+    """The files of one release. Equal listings hold the same files, since what is counted in them is cached."""
+
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def files(self) -> Collection[str]:
+        """Each path, relative to site-packages."""
+
+    @property
+    def modules(self) -> Mapping[str, str]:
+        """Each importable module, with its path."""
+
+    @property
+    def top_modules(self) -> Collection[str]:
+        """The modules inside no other. In a namespace that is `cuda.bindings`, not `cuda`."""
+
+    def read(self, path: str, limit: int) -> bytes | None:
+        """Return up to `limit` bytes from the start of a file, or None if it cannot be read."""
+
+    def __hash__(self) -> int: ...

@@ -1,0 +1,107 @@
+"""A run with the files that it had, and what the text of a failed one says."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from bisect_deps.evidence.failures import Frame, Raised, exception_chain, last_words
+from bisect_deps.evidence.listings import Listing
+from bisect_deps.evidence.names import words_in
+from bisect_deps.evidence.symbols import SearchTerms, search_terms
+from bisect_deps.model.observations import Observation, Stage
+
+
+@dataclass(frozen=True)
+class Run:
+    observation: Observation | None  # None if the mix has not run
+    listings: Mapping[str, Listing]  # by the name of each installed package
+
+    @property
+    def output(self) -> str:
+        if self.observation is None:
+            return ""
+        return self.observation.output
+
+    @property
+    def loaded(self) -> list[str] | None:
+        """The packages that it imported, or None if that is not known."""
+        if self.observation is None:
+            return None
+        return self.observation.loaded
+
+
+@dataclass(frozen=True)
+class PackageFile:
+    package: str
+    path: str  # relative to site-packages
+
+
+@dataclass(frozen=True)
+class FailedRun(Run):
+    stdlib: str  # the folder of the interpreter's standard library
+
+    @cached_property
+    def chain(self) -> list[Raised]:
+        """The exception, led by its causes. Where there is none, the last words stand in for one."""
+        output = self.output
+        if self.observation and self.observation.exit_code == 0:
+            output = ""  # it failed by a metric, say, and survived any error that it printed
+        return exception_chain(output) or [Raised("", last_words(output))]
+
+    @cached_property
+    def message(self) -> str:
+        return "\n".join(raised.message for raised in self.chain)
+
+    @cached_property
+    def terms(self) -> SearchTerms:
+        return search_terms(self.chain)
+
+    @cached_property
+    def words(self) -> set[str]:
+        """The words of the error that might be the name of a package."""
+        words = words_in(self.message)
+        if self.observation and self.observation.stage is Stage.INSTALL:
+            # A build may name its tool in a path or in a longer word, and its output starts with `name==version`.
+            words.update(re.findall("[a-z]+", self.message.lower()))
+            words.add(self.output.partition("==")[0])
+        return words
+
+    @cached_property
+    def last_frames(self) -> list[Frame]:
+        """Where each exception of the chain left the code of the user or a package."""
+        last_frames = []
+        for raised in self.chain:
+            # site-packages may lie inside the standard library's folder.
+            frames = [frame for frame in raised.frames if "-packages/" in frame.file or not self.is_under_stdlib(frame)]
+            if frames:
+                last_frames.append(frames[-1])
+        return last_frames
+
+    @cached_property
+    def raisers(self) -> set[str]:
+        """The packages that own a last frame."""
+        return self._owners(self.last_frames)
+
+    @cached_property
+    def packages_in_frames(self) -> set[str]:
+        return self._owners(frame for raised in self.chain for frame in raised.frames)
+
+    def is_under_stdlib(self, frame: Frame) -> bool:
+        return frame.file.startswith(("<frozen", self.stdlib))
+
+    def package_file(self, frame: Frame) -> PackageFile | None:
+        """Return the frame's file, if an installed package owns it."""
+        _, site_packages, path = frame.file.rpartition("site-packages/")
+        if not site_packages:
+            return None
+        for name, listing in self.listings.items():
+            if path in listing.files:
+                return PackageFile(name, path)
+        return None
+
+    def _owners(self, frames: Iterable[Frame]) -> set[str]:
+        files = [self.package_file(frame) for frame in frames]
+        return {file.package for file in files if file}
