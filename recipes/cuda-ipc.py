@@ -15,7 +15,6 @@ def has_gpu():
 
 
 def call(function, *arguments):
-    """Call a CUDA function, raise if it reports an error, and return its result if it has one."""
     status, *results = function(*arguments)
     if int(status):
         raise RuntimeError(f"{function.__name__}: {status!r}")
@@ -23,7 +22,6 @@ def call(function, *arguments):
 
 
 def share(runtime):
-    """Write to device memory, and have a second process read it."""
     memory = call(runtime.cudaMalloc, len(MESSAGE))
     call(runtime.cudaMemcpy, memory, MESSAGE, len(MESSAGE), runtime.cudaMemcpyKind.cudaMemcpyHostToDevice)
     call(runtime.cudaDeviceSynchronize)
@@ -36,7 +34,6 @@ def share(runtime):
 
 
 def read(runtime, handle_bytes):
-    """Copy the first process's device memory to stdout."""
     handle = runtime.cudaIpcMemHandle_t()
     handle.reserved = handle_bytes
     memory = call(runtime.cudaIpcOpenMemHandle, handle, runtime.cudaIpcMemLazyEnablePeerAccess)
@@ -52,7 +49,4 @@ if __name__ == "__main__":
         sys.exit(125)
     from cuda.bindings import runtime
 
-    if len(sys.argv) > 1:  # the second process is given the handle
-        read(runtime, bytes.fromhex(sys.argv[1]))
-    else:
-        share(runtime)
+    read(runtime, bytes.fromhex(sys.argv[1])) if sys.argv[1:] else share(runtime)

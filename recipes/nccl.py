@@ -4,20 +4,13 @@ import ctypes
 import os
 import sys
 
-CUDA_SUCCESS = 0
-
 
 def count_gpus():
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
     except OSError:
         return 0
-    if driver.cuInit(0) != CUDA_SUCCESS:
-        return 0
-    count = ctypes.c_int()
-    if driver.cuDeviceGetCount(ctypes.byref(count)) != CUDA_SUCCESS:
-        return 0
-    return count.value
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
 def reduce(rank, size):

@@ -12,7 +12,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Run with the extension's path and its top-level package. Exits with the loader's message if it does not load.
 LOAD = """
 import ctypes, importlib, os, sys
 try:
@@ -27,55 +26,32 @@ except OSError:
     except OSError as error:
         sys.exit(str(error))
 """
-# As in "libcuda.so.1: cannot open shared object file". The driver brings these libraries, and no wheel does.
-MISSING_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so[.\d]*: cannot open")
 
 
 def files_of(name):
-    """List each file of a distribution, or else of an importable package, with the top-level name that it is under."""
+    """Each file, with the top-level package that it is in."""
     try:
-        files = importlib.metadata.files(name) or []
+        return [(Path(file.locate()), file.parts[0]) for file in importlib.metadata.files(name) or []]
     except importlib.metadata.PackageNotFoundError:
-        return [(path, name) for path in files_of_package(name)]
-    return [(Path(file.locate()), file.parts[0]) for file in files]
+        spec = importlib.util.find_spec(name)
+        if spec is None:
+            raise ModuleNotFoundError(f"No module named {name!r}") from None
+        roots = spec.submodule_search_locations or []
+        return [(path, name) for root in roots for path in Path(root).rglob("*")] or [(Path(spec.origin), name)]
 
 
-def files_of_package(name):
-    spec = importlib.util.find_spec(name)
-    if spec is None:
-        raise ModuleNotFoundError(f"No module named {name!r}") from None
-    paths = []
-    for folder in spec.submodule_search_locations or []:
-        paths += Path(folder).rglob("*")
-    return paths or [Path(spec.origin)]  # a lone module has no folder
-
-
-def is_extension(path, top_level):
-    # A wheel's bundled libraries, in NAME.libs, find each other only when an extension loads them.
-    return path.suffix == ".so" and not top_level.endswith(".libs")
-
-
-def load_error(path, top_level):
-    """Load an extension in a new process. Return why it does not load, or None if it does."""
-    package = top_level.split(".")[0]  # a lone extension is NAME.cpython-312-x86_64-linux-gnu.so
-    done = subprocess.run([sys.executable, "-c", LOAD, str(path), package], capture_output=True, text=True)
-    if done.returncode == 0:
-        return None
-    last_line = done.stderr.strip().rpartition("\n")[2]
-    return last_line or f"exit {done.returncode}"
-
-
-extensions = [(path, top_level) for path, top_level in files_of(sys.argv[1]) if is_extension(path, top_level)]
 problems = []
-for path, top_level in sorted(extensions):
-    error = load_error(path, top_level)
-    if error:
-        problems.append(f"{path.name} does not load: {error}")
-
-real_problems = [problem for problem in problems if not MISSING_DRIVER.search(problem)]
-if real_problems:
-    raise ImportError("\n".join(real_problems))
-if problems:
+# A wheel's bundled libraries find each other only when an extension loads them.
+native = [(path, top) for path, top in files_of(sys.argv[1]) if path.suffix == ".so" and not top.endswith(".libs")]
+for path, top in sorted(native):
+    done = subprocess.run([sys.executable, "-c", LOAD, str(path), top.split(".")[0]], capture_output=True, text=True)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit {done.returncode}"
+        problems.append(f"{path.name} does not load: {cause}")
+lacking_driver = [each for each in problems if re.search(r"lib(cuda|nvidia-ml)\.so[.\d]*: cannot open", each)]
+if problems and problems == lacking_driver:
     print(f"no NVIDIA driver: {problems[0]}")
     sys.exit(125)
-print(f"{len(extensions)} native extensions load")
+if problems:
+    raise ImportError("\n".join(each for each in problems if each not in lacking_driver))
+print(f"{len(native)} native extensions load")
