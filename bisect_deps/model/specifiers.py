@@ -4,17 +4,38 @@ from __future__ import annotations
 
 import re
 
+_ALTERNATIVES = re.compile(r"\|\|?")
+_CLAUSE = re.compile(r"(\^|~=?|[<>!=]=|[<>])?\s*(\d[\w.*+!]*)")  # ^1.2, >= 1.2 or 1.2.*
+
 
 def from_poetry(constraint: str) -> list[str]:
-    """One specifier for each alternative. Poetry adds `^`, `~`, `||` and bare versions to the standard."""
-    choices = (re.findall(r"(\^|~=?|[<>!=]=|[<>])?\s*(\d[\w.*+!]*)", each) for each in re.split(r"\|\|?", constraint))
-    return [",".join(_clause(operator or "==", number) for operator, number in clauses) for clauses in choices]
+    """Return one specifier for each alternative. Poetry adds `^`, `~`, `||` and bare versions to the standard."""
+    specifiers = []
+    for alternative in _ALTERNATIVES.split(constraint):
+        clauses = [_clause(operator or "==", version) for operator, version in _CLAUSE.findall(alternative)]
+        specifiers.append(",".join(clauses))
+    return specifiers
 
 
-def _clause(operator: str, number: str) -> str:
+def _clause(operator: str, version: str) -> str:
+    if operator in ("==", "!="):
+        return operator + version
+    version = version.removesuffix(".*")  # the standard allows a wildcard only with the two above
     if operator in ("^", "~"):
-        parts = [int(part) for part in re.findall(r"\d+", number)][:3]
-        first_nonzero = next((place for place, part in enumerate(parts) if part), len(parts) - 1)
-        *kept, raised = parts[: first_nonzero + 1 if operator == "^" else 2]
-        return f">={number.removesuffix('.*')},<{'.'.join(map(str, [*kept, raised + 1]))}"
-    return f"{operator}{number if operator in ('==', '!=') else number.removesuffix('.*')}"
+        return f">={version},<{_upper_bound(operator, version)}"
+    return operator + version
+
+
+def _upper_bound(operator: str, version: str) -> str:
+    """Return the first version that is excluded: 2 for `^1.2.3`, 0.3 for `^0.2.3`, and 1.3 for `~1.2.3`."""
+    numbers = [int(number) for number in re.findall(r"\d+", version)]
+    fixed = numbers[:2] if operator == "~" else _up_to_first_nonzero(numbers[:3])
+    fixed[-1] += 1
+    return ".".join(map(str, fixed))
+
+
+def _up_to_first_nonzero(numbers: list[int]) -> list[int]:
+    for place, number in enumerate(numbers):
+        if number:
+            return numbers[: place + 1]
+    return numbers
