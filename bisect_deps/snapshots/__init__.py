@@ -1,1 +1,5 @@
-"""What was installed on a side. `sides.py` recognises the format by content, and each format has its own reader."""
+"""What was installed on a side.
+
+`sides.read_side` opens a side (`opening.py`), tells its format from its content (`recognition.py`), and hands it to
+that format's reader (`formats/`). A reader gets a `Document` and a `Target`, and fills a `Collector`.
+"""

@@ -1,40 +1,55 @@
-"""A virtual environment's folder."""
+"""Reads a side that is a virtual environment's folder, or a site-packages folder."""
 
 from __future__ import annotations
 
 import json
 import re
-from importlib.metadata import distributions
+from dataclasses import replace
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.packages import Package, Snapshot, normalise
-from bisect_deps.snapshots.reading import Collector, Document, git_url
+from bisect_deps.snapshots.collector import Collector
+from bisect_deps.snapshots.opening import document_on_disk
+from bisect_deps.snapshots.sources import git_url
 from bisect_deps.textfile import read_text
 
+_PYTHON_SETTING = re.compile(r"^version(?:_info)?\s*=\s*(\d+(\.\d+){1,2})", re.MULTILINE)  # version_info = 3.12.1
 
-def read(document: Document) -> Snapshot:
-    folder = Path(document.name)
+
+def read_environment(side: str) -> Snapshot:
+    folder = Path(side)
     sites = [*sorted(folder.glob("lib/*/site-packages")), *folder.glob("Lib/site-packages")]
     site = sites[-1] if sites else folder
-    found = Collector(document)
-    for installed in sorted(distributions(path=[str(site)]), key=lambda each: each.metadata["Name"] or ""):
-        if not (name := installed.metadata["Name"]):
-            continue
-        try:
-            origin = json.loads(installed.read_text("direct_url.json") or "{}")
-        except ValueError:
-            raise input_error(document.name, None, f"direct_url.json of {name} is not valid JSON") from None
-        url = origin.get("url")
-        if vcs := origin.get("vcs_info"):
-            url = git_url(url, vcs.get("commit_id"), origin.get("subdirectory"))
-        editable = origin.get("dir_info", {}).get("editable", False)
-        found.add(Package(normalise(name), installed.version, url=url, editable=editable))
+    found = Collector(document_on_disk(side, b""))
+    named = [installed for installed in distributions(path=[str(site)]) if installed.metadata["Name"]]
+    for installed in sorted(named, key=lambda each: each.metadata["Name"]):
+        found.add(_package(installed, side))
     if not found.packages and not sites:
-        raise input_error(document.name, None, "is a folder, but holds no Python environment")
+        raise input_error(side, None, "is a folder, but holds no Python environment")
+    if python := _python_version(folder):
+        found.facts["Python"] = python
+    return replace(found.snapshot(), site_packages=str(site.resolve()))
+
+
+def _package(installed: Distribution, side: str) -> Package:
+    name = installed.metadata["Name"]
+    try:
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    except ValueError:
+        raise input_error(side, None, f"direct_url.json of {name} is not valid JSON") from None
+    url = origin.get("url")
+    if vcs := origin.get("vcs_info"):
+        url = git_url(url, vcs.get("commit_id"), origin.get("subdirectory"))
+    editable = origin.get("dir_info", {}).get("editable", False)
+    return Package(normalise(name), installed.version, url=url, editable=editable)
+
+
+def _python_version(folder: Path) -> str | None:
     config = folder / "pyvenv.cfg"
-    if config.is_file() and (
-        python := re.search(r"^version(?:_info)?\s*=\s*(\d+(\.\d+){1,2})", read_text(config), re.M)
-    ):
-        found.facts["Python"] = python[1]
-    return Snapshot(document.name, tuple(found.packages.values()), facts=found.facts, site_packages=str(site.resolve()))
+    if not config.is_file():
+        return None
+    if setting := _PYTHON_SETTING.search(read_text(config)):
+        return setting[1]
+    return None

@@ -1,4 +1,4 @@
-"""Sides that are not files: an instant, or one release."""
+"""Sides that are not files: an instant, or one release. A file of the same name comes first."""
 
 from __future__ import annotations
 
@@ -8,34 +8,54 @@ from datetime import datetime, timezone
 
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package, normalise, parse_version
-from bisect_deps.snapshots.reading import NAME
+from bisect_deps.snapshots.requirement_lines import NAME
 
 _INSTANT = re.compile(
-    r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(?:[.,](\d+))? ?(?:Z|UTC|([+-]\d\d):?(\d\d))?)?", re.I
+    r"""
+    (?P<day> \d{4}-\d\d-\d\d )
+    (?:
+        [T ] (?P<time> \d\d:\d\d (?::\d\d)? )
+        (?: [.,] (?P<fraction>\d+) )?
+        [ ]? (?: Z | UTC | (?P<zone_hours>[+-]\d\d) :? (?P<zone_minutes>\d\d) )?
+    )?
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
+_RELEASE = re.compile(rf"(?P<name>{NAME})(?:\[(?P<extras>[\w, .-]*)\])?\s*==\s*(?P<version>\S+)")  # lib[fast]==1.0
+_MICROSECOND_DIGITS = 6
 
 
 def is_instant(side: str) -> bool:
-    return (side == "now" or bool(_INSTANT.fullmatch(side))) and not os.path.exists(side)
+    if os.path.exists(side):
+        return False
+    return side == "now" or bool(_INSTANT.fullmatch(side))
 
 
 def parse_instant(text: str, now: datetime) -> datetime:
-    """In UTC, whatever this machine's time zone."""
+    """Return an instant in UTC. A time without a zone is in UTC, whatever this machine's zone is."""
     if text == "now":
         return now
+    match = _INSTANT.fullmatch(text)
+    if not match:
+        raise BisectError(f"{text!r} is not an instant: write it as 2026-09-10, 2026-09-10T01:16:00Z or now")
+    time = match["time"] or "00:00"
+    zone = f"{match['zone_hours'] or '+00'}:{match['zone_minutes'] or '00'}"
+    # Python 3.10 reads only fractions of three or six digits.
+    microseconds = (match["fraction"] or "").ljust(_MICROSECOND_DIGITS, "0")[:_MICROSECOND_DIGITS]
     try:
-        if not (match := _INSTANT.fullmatch(text)):
-            raise ValueError("write it as 2026-09-10, 2026-09-10T01:16:00Z or now")
-        day, time, fraction, hours, minutes = match.groups()
-        instant = datetime.fromisoformat(f"{day}T{time or '00:00'}{hours or '+00'}:{minutes or '00'}")
-        return instant.replace(microsecond=int((fraction or "").ljust(6, "0")[:6])).astimezone(timezone.utc)
+        instant = datetime.fromisoformat(f"{match['day']}T{time}{zone}")
+        return instant.replace(microsecond=int(microseconds)).astimezone(timezone.utc)
     except (ValueError, OverflowError) as error:
         raise BisectError(f"{text!r} is not an instant: {error}") from None
 
 
 def parse_release(side: str) -> Package | None:
-    match = re.fullmatch(rf"({NAME})(?:\[([\w, .-]*)\])?\s*==\s*(\S+)", side)
-    if not match or os.path.exists(side) or not (version := parse_version(match[3])):
+    """Return the release that a side such as `lib==1.0` names, or None for any other side."""
+    match = _RELEASE.fullmatch(side)
+    if not match or os.path.exists(side):
         return None
-    extras = frozenset(map(normalise, re.findall(r"[\w.-]+", match[2] or "")))
-    return Package(normalise(match[1]), str(version), extras=extras)
+    version = parse_version(match["version"])
+    if not version:
+        return None
+    extras = re.findall(r"[\w.-]+", match["extras"] or "")
+    return Package(normalise(match["name"]), str(version), extras=frozenset(map(normalise, extras)))

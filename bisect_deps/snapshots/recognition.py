@@ -1,28 +1,55 @@
-"""Tells what kind of file a text is."""
+"""Tells from its content what kind of file a text is."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
+from bisect_deps.snapshots.document import Document
+from bisect_deps.snapshots.formats import Format, all_formats, requirements
+from bisect_deps.snapshots.syntax import HEAD, Syntax, looks_like_toml
 from bisect_deps.textfile import read_text
 
-_LOCKS = (
-    (r"(?m)^lock-version\s*=.*\n(.*\n)*?created-by", "the export that wrote it"),
-    (r"(?m)^content-hash\s*=", "poetry lock"),
-    (r"(?m)^lock_version\s*=", "pdm lock"),
-    (r"(?m)^version = \d+\n(revision = \d+\n)?requires-python", "uv lock"),
-    (r'"_meta"\s*:', "pipenv lock"),
-)
+_DOCKER_STEP = re.compile(r"^#\d+ (\d+\.\d+ |\[|DONE)", re.MULTILINE)  # "#7 0.512 ...", "#7 [3/4] RUN" or "#7 DONE"
+_COMMAND_IN_HEADER = re.compile(r"^#\s+((?:uv pip compile|uv export|pip-compile)\b.*)", re.MULTILINE)
+_LONGEST_HEADER = 2000
+
+
+def format_of(document: Document) -> Format:
+    """Return the first format that recognises a document, or raise BisectError."""
+    for candidate in all_formats():
+        if candidate.syntax is document.syntax and candidate.recognises(document):
+            return candidate
+    # Any other text is taken for a log, so this is JSON or TOML.
+    if document.syntax is Syntax.JSON:
+        raise document.error("unknown format: this JSON is neither a Pipfile.lock nor the output of `pip list`")
+    cause = "unknown format: this TOML is not a lock of uv, Poetry or PDM, or a pylock.toml"
+    if "project" in document.toml or "tool" in document.toml:
+        cause += f"; for a project file, give two dates and -r {document.name}"
+    raise document.error(cause)
+
+
+def is_docker_log(text: str) -> bool:
+    """Whether a text is the log of a Docker build, whose lines are comments to any other reader."""
+    return bool(_DOCKER_STEP.search(text[:HEAD]))
+
+
+def could_be_lock(head: str) -> bool:
+    """Whether a file that begins so is worth holding in memory, even if it is large."""
+    if is_docker_log(head):
+        return False
+    return looks_like_toml(head) or head.lstrip().startswith(("{", "[{", "[\n")) or requirements.looks_like(head)
 
 
 def relock_command(path: Path) -> str | None:
-    """For a generated lock, the command that generates it; for any other file, None."""
-    text = read_text(path) if path.is_file() else ""
-    if header := re.search(r"(?m)^#\s+((?:uv pip compile|uv export|pip-compile)\b.*)", text[:2000]):
-        return " ".join("".join(each for each in header[1] if each.isprintable()).split())
-    if re.search(r"(?m)^\s+# via\b|^[^#]*--hash=|^#.*(?:auto|@)generated", text) and not re.search(
-        r"(?m)^\[|^#!|^FROM ", text
-    ):
-        return "the command that compiled it (pip-compile, or uv pip compile)"
-    return next((command for pattern, command in _LOCKS if re.search(pattern, text)), None)
+    """For a generated lock, return the command that generates it; for any other file, None."""
+    if not path.is_file():
+        return None
+    text = read_text(path)
+    if header := _COMMAND_IN_HEADER.search(text[:_LONGEST_HEADER]):
+        printable = "".join(character for character in header[1] if character.isprintable())
+        return " ".join(printable.split())
+    for candidate in all_formats():
+        if candidate.relock and candidate.relock.is_generated(text):
+            return candidate.relock.command
+    return None

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"  # of a package, as PEP 508 has it
+
 _COMMENT = re.compile(r"(?:^|\s)#")
 _INVISIBLE = re.compile("[\ufeff\u200b]")  # text that was pasted from a web page brings these along
 _CONTINUATION = re.compile(r"\\\r?\n")

@@ -9,7 +9,7 @@ import bisect_deps
 from bisect_deps import BisectError
 from bisect_deps.engine.sides import target_for
 from bisect_deps.model.options import Options
-from bisect_deps.snapshots import sides
+from bisect_deps.snapshots import opening, sides
 from examples.wheelhouse import source_tree
 from tests.project import git, uv
 from tests.snapshots.samples import SAMPLES
@@ -143,7 +143,7 @@ def test_a_log_says_when_it_shows_part_of_an_environment_or_several(project):
 
 
 def test_a_log_past_the_size_of_any_lock_is_streamed(project, monkeypatch):
-    monkeypatch.setattr(sides, "LARGEST_LOCK", 1000)
+    monkeypatch.setattr(opening, "LARGEST_LOCK", 1000)
     log = "test passed\n" * 20_000 + SAMPLES["pip in Actions"]
     assert versions(project.write("log", log.encode("utf-16"))) == {"my-lib": "2.0", "other": "1.0"}
     with pytest.raises(BisectError, match="the limit for a lockfile"):

@@ -1,0 +1,62 @@
+"""Gathers a side's packages, and refuses what cannot be one environment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.packages import Package, Snapshot, normalise, parse_version
+from bisect_deps.snapshots.document import Document
+from bisect_deps.snapshots.requirement_lines import NAME
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of a document, for errors to point at."""
+
+    document: Document
+    line: int
+
+    def error(self, cause: str) -> BisectError:
+        return self.document.error(cause, self.line)
+
+
+@dataclass(eq=False, repr=False)
+class Collector:
+    document: Document
+    packages: dict[str, Package] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)
+
+    def add(self, package: Package, place: Place | None = None) -> None:
+        """Add a package under its normal name and version. A second mention adds its extras and hashes."""
+        if not re.fullmatch(NAME, package.name):
+            raise self._error(f"{package.name!r} is not a package name", package, place)
+        version = parse_version(package.version)
+        if not version and not package.url:
+            raise self._error(f"{package.name} has no valid version: {package.version!r}", package, place)
+        normal = replace(package, name=normalise(package.name), version=str(version or ""))
+        if earlier := self.packages.get(normal.name):
+            # Two mentions may each list other files of one release, so hashes do not tell them apart.
+            if not replace(earlier, hashes=frozenset()).same_release(normal):
+                cause = f"{normal.name} is at two versions, {earlier.label} and {normal.label}"
+                raise self._error(cause, package, place)
+            normal = replace(earlier, extras=earlier.extras | normal.extras, hashes=earlier.hashes | normal.hashes)
+        self.packages[normal.name] = normal
+
+    def warn_of_unknown(self, kind: str, asked: Iterable[str], known: Iterable[str]) -> None:
+        """Note each group or extra that was asked for and is not known. It may exist on the other side only."""
+        known_names = {normalise(name) for name in known}
+        choices = ", ".join(sorted(known_names)) or "none"
+        for name in sorted(set(asked) - known_names):
+            self.notes.append(f"{self.document.name} has no {kind} {name!r}; it has: {choices}")
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.document.name, tuple(self.packages.values()), tuple(self.notes), self.facts)
+
+    def _error(self, cause: str, package: Package, place: Place | None) -> BisectError:
+        if place:
+            return place.error(cause)
+        return self.document.error(cause, near=f'"{package.name}"')

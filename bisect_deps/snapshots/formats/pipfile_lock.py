@@ -1,0 +1,71 @@
+"""Pipfile.lock."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+
+from bisect_deps.model.packages import Package, Snapshot, normalise
+from bisect_deps.snapshots.collector import Collector
+from bisect_deps.snapshots.document import Document, Table
+from bisect_deps.snapshots.formats import Format, Relock
+from bisect_deps.snapshots.sources import git_url, index_named, package_at
+from bisect_deps.snapshots.syntax import Syntax
+from bisect_deps.snapshots.target import Target
+
+_SECTION_OF_GROUP = {"dev": "develop", "dev-packages": "develop"}
+
+
+def recognises(document: Document) -> bool:
+    return "_meta" in document.json
+
+
+def is_generated(text: str) -> bool:
+    return bool(re.search(r'"_meta"\s*:', text))
+
+
+def read(document: Document, target: Target) -> Snapshot:
+    meta = document.json["_meta"]
+    if str(meta.get("pipfile-spec", 6)) != "6":
+        raise document.error(f"pipfile-spec {meta['pipfile-spec']} is not supported (6 is)", near="pipfile-spec")
+    found = Collector(document)
+    if python := meta.get("requires", {}).get("python_version"):
+        found.facts["Python"] = str(python)
+    index_urls = {source.get("name"): os.path.expandvars(source["url"]) for source in meta.get("sources", [])}
+    sections = {normalise(name): section for name, section in document.json.items() if name != "_meta"}
+    asked = [_SECTION_OF_GROUP.get(group, group) for group in target.groups]
+    found.warn_of_unknown("group", asked, sections)
+
+    entries: Table = {}
+    for section in [*asked, "default"]:  # where two sections disagree, Pipenv installs the default one's version
+        entries.update(sections.get(section, {}).items())
+    for name, entry in entries.items():
+        if target.applies(entry.get("markers")):
+            package = _package(name, entry, index_urls, document)
+            hashes, extras = frozenset(entry.get("hashes", [])), frozenset(entry.get("extras", []))
+            found.add(replace(package, hashes=hashes, extras=extras))
+    return found.snapshot()
+
+
+def _package(name: str, entry: Table, index_urls: dict[str | None, str], document: Document) -> Package:
+    version = entry.get("version", "").lstrip("=")
+    if "git" in entry:
+        return Package(name, version, url=git_url(entry["git"], entry.get("ref"), entry.get("subdirectory")))
+    if location := entry.get("path") or entry.get("file"):
+        # Older versions of Pipenv file a path under a digest, not under the package's name.
+        known_name = name if "://" in location else None
+        package = package_at(location, document, name=known_name)
+        return replace(package, editable=entry.get("editable", False) and package.is_local)
+    first_url = next(iter(index_urls.values()), None)
+    return Package(name, version, indexes=index_named(index_urls.get(entry.get("index"), first_url)))
+
+
+FORMAT = Format(
+    name="Pipfile.lock",
+    rank=60,
+    syntax=Syntax.JSON,
+    recognises=recognises,
+    read=read,
+    relock=Relock("pipenv lock", is_generated),
+)
