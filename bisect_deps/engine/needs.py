@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from bisect_deps.installs.contents import Contents
 from bisect_deps.installs.store import Store
 from bisect_deps.model.packages import Mix, Need, Package, normalise
-from bisect_deps.snapshots.reading import Target
+from bisect_deps.snapshots.target import Target
 
 
 class Needs:

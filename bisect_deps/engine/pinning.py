@@ -17,7 +17,7 @@ from bisect_deps.model.results import Culprit, PinKind, Result
 from bisect_deps.pins.comment import Record
 from bisect_deps.pins.editor import Editor
 from bisect_deps.redaction import without_login
-from bisect_deps.snapshots.reading import Target
+from bisect_deps.snapshots.target import Target
 from bisect_deps.textfile import write_atomically
 
 

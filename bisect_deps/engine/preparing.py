@@ -16,8 +16,8 @@ from bisect_deps.model.packages import Indexes, Mix, Package, Snapshot, normalis
 from bisect_deps.search.answers import Problem
 from bisect_deps.search.requests import Waypoint
 from bisect_deps.snapshots.instants import is_instant, parse_instant, parse_release
-from bisect_deps.snapshots.reading import index_named, is_project
-from bisect_deps.snapshots.requirements import project_name
+from bisect_deps.snapshots.projects import is_project, project_name
+from bisect_deps.snapshots.sources import index_named
 
 
 def names_in(values: tuple[str, ...]) -> list[frozenset[str]]:

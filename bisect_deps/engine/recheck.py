@@ -33,7 +33,7 @@ from bisect_deps.search.graph import satisfies
 from bisect_deps.search.judges import Judge, MetricJudge, PatientJudge
 from bisect_deps.search.lab import Lab
 from bisect_deps.search.recheck import Finding, Question, examine, newest
-from bisect_deps.snapshots.reading import Target
+from bisect_deps.snapshots.target import Target
 
 # Giving one of a kind replaces all that were recorded.
 _CHECKS, _INDEXES = {"canary", "recipe"}, {"index_url", "extra_index_url", "find_links", "no_index"}

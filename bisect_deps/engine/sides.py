@@ -10,8 +10,8 @@ from bisect_deps.model.diffs import Diff, Difference, ListedChange
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Mix, Snapshot, align, normalise
 from bisect_deps.snapshots.instants import is_instant, parse_release
-from bisect_deps.snapshots.reading import Target
 from bisect_deps.snapshots.sides import read_side
+from bisect_deps.snapshots.target import Target
 
 
 def needs_resolving(side: str) -> bool:

@@ -23,7 +23,8 @@ from bisect_deps.model.packages import Change, Indexes, Mix, Package, Snapshot, 
 from bisect_deps.search.requests import Waypoint
 from bisect_deps.snapshots import pylock, requirements
 from bisect_deps.snapshots.instants import parse_instant, parse_release
-from bisect_deps.snapshots.sides import open_document, read_side
+from bisect_deps.snapshots.opening import open_document
+from bisect_deps.snapshots.sides import read_side
 
 MOMENT = timedelta(milliseconds=1)
 # A release's lockstep companions may follow it by a little.
