@@ -9,110 +9,146 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.index.listings import File
+from bisect_deps.index.pages import Pages
 from bisect_deps.index.uv import Uv
-from bisect_deps.model.packages import Change, Package, Release, normalise, parse_version
+from bisect_deps.model.packages import Change, Indexes, Package, Release, normalise, parse_version
 
-if TYPE_CHECKING:
-    from bisect_deps.index.pages import File, Pages
+FilesByVersion = dict[Version, list[File]]
 
 
 class Releases:
+    """Looks packages up on their indexes. Several threads may use it at once."""
+
     def __init__(self, uv: Uv, interpreter: Interpreter) -> None:
-        self.uv, self.interpreter = uv, interpreter
-        self._pages: Pages | None = None
-        self._files: dict[tuple[str, str], dict[Version, list[File]]] = {}
-        self._locks: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
+        self.uv = uv
+        self.interpreter = interpreter
+        self._pages = Pages(uv.access.environ)
+        # Both are keyed by a page's place and a package's name.
+        self._listings: dict[tuple[str, str], FilesByVersion] = {}
+        self._locks: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
 
     def of(self, change: Change) -> list[Release]:
-        """Oldest first. Builds for another accelerator (`+cpu`, where the sides have `+cu128`) are left out."""
-        sides = [package for package in (change.bad, change.good) if package and not package.url]
+        """List the changed package's releases, oldest first. Where both sides' indexes have one, BAD's stands."""
         found: dict[Version, Release] = {}
-        for side in sides:
-            own = parse_version(side.version)
-            for version, files in self.files(side).items():
-                if version.local == (own.local if own else None):
+        for side in (change.bad, change.good):
+            if side and not side.url:
+                for version, files in self._files_for_same_accelerator(side).items():
                     found.setdefault(version, self._release(side.at(str(version)), files))
         return [found[version] for version in sorted(found)]
 
-    def _release(self, package: Package, files: list[File]) -> Release:
-        live = [file for file in files if not file.yanked]
-        best = self.best(live or files)
-        published = min((file.uploaded for file in files if file.uploaded), default=None)
-        return Release(package, published, yanked=not live, url=best.url if best else None)
-
     def best(self, files: Iterable[File], as_of: datetime | None = None) -> File | None:
-        there = [file for file in files if not (as_of and file.uploaded and file.uploaded >= as_of)]
-        ranked = [(rank, file) for file in there if (rank := self.interpreter.preference(file.name))]
-        return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+        """Return the file that an installer would take, or would have taken at `as_of`."""
+        preferences: dict[File, tuple[int, int]] = {}
+        for file in files:
+            if as_of and file.uploaded and file.uploaded >= as_of:
+                continue
+            if preference := self.interpreter.preference(file.name):
+                preferences[file] = preference
+        return max(preferences, key=lambda file: preferences[file], default=None)
 
     def file_of(self, package: Package) -> File | None:
-        """The file that this package stands for."""
-        named = [file for file in self.files_of(package) if package.file in (None, file.name)]
-        return self.best(file for file in named if not package.hashes or f"sha256:{file.sha256}" in package.hashes)
+        """Return the file that this package stands for."""
+        files = self.files_of(package)
+        if package.file is not None:
+            files = [file for file in files if file.name == package.file]
+        if package.hashes:
+            files = [file for file in files if f"sha256:{file.sha256}" in package.hashes]
+        return self.best(files)
 
     def files_of(self, package: Package) -> list[File]:
+        """List the files of this one release."""
         version = parse_version(package.version)
-        return self.files(package).get(version, []) if version and not package.url else []
+        if not version or package.url:
+            return []
+        return self.files(package).get(version, [])
 
-    def files(self, package: Package) -> dict[Version, list[File]]:
-        """From the first index that has this release, so that a namesake on a public index is never taken for it."""
+    def files(self, package: Package) -> FilesByVersion:
+        """List the files of all the package's releases. An index outranks `--find-links`."""
         indexes = self.uv.access.indexes_for(package.indexes, package.name)
-        own = parse_version(package.version)
-        urls: list[str | None] = [] if indexes.no_index else [*indexes.extra_index_urls, indexes.index_url]
-        found: dict[Version, list[File]] = {}
+        found: FilesByVersion = {}
         for link in indexes.find_links:
-            found.update(self._page(link, package.name))
-        listed: dict[Version, list[File]] = {}
-        for url in urls:
-            page = self._page(f"{(url or self.uv.default_index).rstrip('/')}/{package.name}/", package.name)
-            listed = page if own in page else listed or page
-            if own in page or (page and not own):
-                break
-        return {**found, **listed}
+            found.update(self._listing(link, package.name))
+        if not indexes.no_index:
+            found.update(self._listing_of_own_index(package, indexes))
+        return found
 
-    def _page(self, place: str, name: str) -> dict[Version, list[File]]:
-        with self._locks[None]:
-            if self._pages is None:
-                from bisect_deps.index.pages import Pages
+    def dated(self, package: Package, instant: datetime) -> Package:
+        """Return the package with the file that it meant at that instant."""
+        best = self.best(self.files_of(package), instant)
+        if not best:
+            return package
+        if not best.uploaded:  # uv cannot cut off by time where the index gives none
+            return replace(package, file=best.name, as_of=None)
+        return replace(package, file=best.name, as_of=instant)
 
-                self._pages = Pages(self.uv.access.environ)
+    def close(self) -> None:
+        self._pages.close()
+
+    def _files_for_same_accelerator(self, package: Package) -> FilesByVersion:
+        """List the releases with this one's local version: beside `+cu128`, none with `+cpu`."""
+        own_version = parse_version(package.version)
+        local = own_version.local if own_version else None
+        return {version: files for version, files in self.files(package).items() if version.local == local}
+
+    def _release(self, package: Package, files: list[File]) -> Release:
+        not_yanked = [file for file in files if not file.yanked]
+        published = min((file.uploaded for file in files if file.uploaded), default=None)
+        best = self.best(not_yanked or files)
+        return Release(package, published, yanked=not not_yanked, url=best.url if best else None)
+
+    def _listing_of_own_index(self, package: Package, indexes: Indexes) -> FilesByVersion:
+        """Return the listing of the first index that has this release, or else of the first that has the name.
+
+        Listings are never merged, so that a namesake on a public index is not taken for a private package.
+        """
+        own_version = parse_version(package.version)
+        first_with_name: FilesByVersion = {}
+        for url in (*indexes.extra_index_urls, indexes.index_url):
+            index = url or self.uv.default_index
+            listing = self._listing(f"{index.rstrip('/')}/{package.name}/", package.name)
+            if not listing:
+                continue
+            if own_version is None or own_version in listing:
+                return listing
+            if not first_with_name:
+                first_with_name = listing
+        return first_with_name
+
+    def _listing(self, place: str, name: str) -> FilesByVersion:
         with self._locks[place, name]:
-            if (place, name) not in self._files:
-                by_version: defaultdict[Version, list[File]] = defaultdict(list)
-                for file in self._pages.files(place):
-                    if version := _version_in(file.name, name):
-                        by_version[version].append(file)
-                self._files[place, name] = {
-                    version: files for version, files in by_version.items() if any(map(self._is_installable, files))
-                }
-            return self._files[place, name]
+            if (place, name) not in self._listings:
+                self._listings[place, name] = self._fetch_listing(place, name)
+            return self._listings[place, name]
+
+    def _fetch_listing(self, place: str, name: str) -> FilesByVersion:
+        """Fetch a page, and keep the package's releases that have a file for this interpreter."""
+        by_version: FilesByVersion = {}
+        for file in self._pages.files(place):
+            if version := _version_in(file.name, name):
+                by_version.setdefault(version, []).append(file)
+        return {version: files for version, files in by_version.items() if any(map(self._is_installable, files))}
 
     def _is_installable(self, file: File) -> bool:
-        with suppress(InvalidSpecifier):
+        with suppress(InvalidSpecifier):  # installers ignore a Requires-Python that they cannot parse
             if not SpecifierSet(file.requires_python or "").contains(self.interpreter.version, prereleases=True):
                 return False
         return self.interpreter.preference(file.name) is not None
 
-    def dated(self, package: Package, instant: datetime) -> Package:
-        """The package with the file that it meant at that instant."""
-        best = self.best(self.files_of(package), instant)
-        return replace(package, file=best.name, as_of=instant if best.uploaded else None) if best else package
-
-    def close(self) -> None:
-        if self._pages:
-            self._pages.close()
-
 
 def _version_in(filename: str, name: str) -> Version | None:
-    is_wheel = filename.endswith(".whl")
-    stem = "-".join(filename.split("-")[:2]) if is_wheel else re.sub(r"\.tar\.gz$|\.zip$", "", filename)
-    for hyphen in re.finditer("-", stem):
-        if normalise(stem[: hyphen.start()]) == name:
-            return parse_version(stem[hyphen.end() :])
+    """Return the version in a file's name, or None if the file is not of this package."""
+    if filename.endswith(".whl"):
+        name_and_version = "-".join(filename.split("-")[:2])
+    else:
+        name_and_version = re.sub(r"\.tar\.gz$|\.zip$", "", filename)
+    # In the name of a source archive, both parts may hold hyphens: my-lib-1.0-1.tar.gz
+    for hyphen in re.finditer("-", name_and_version):
+        if normalise(name_and_version[: hyphen.start()]) == name:
+            return parse_version(name_and_version[hyphen.end() :])
     return None
