@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -17,66 +17,118 @@ from bisect_deps.model.packages import Indexes
 class Access:
     environ: Mapping[str, str]  # for uv and httpx
     asked: Indexes = field(default_factory=Indexes)  # on the command line
-    configured: Indexes = field(default_factory=Indexes)
+    configured: Indexes = field(default_factory=Indexes)  # in the settings of uv or pip
     logins: Mapping[str, str] = field(default_factory=dict)  # "user:password" by index URL
-    sources: Mapping[str, str] = field(default_factory=dict)  # packages that the project ties to one index
+    sources: Mapping[str, str] = field(default_factory=dict)  # the index URL of each package that is tied to one
     torch_backend: str | None = None
 
     def indexes_for(self, own: Indexes, name: str = "") -> Indexes:
-        """The command line outranks a requirements file, which outranks configuration. A lock's own index stands."""
+        """Combine the indexes that a side names with the user's, and add the logins.
+
+        The command line outranks a requirements file, which outranks configuration. A lock's own index stands.
+        """
         if name in self.sources and not own.exclusive:
             own = Indexes(self.sources[name], exclusive=True)
-        layers = [self.asked, own] if own.exclusive or self.asked.no_index else [self.asked, own, self.configured]
-        links = tuple(dict.fromkeys(_absolute(link) for layer in layers for link in layer.find_links))
+        layers = [self.asked, own]
+        if not own.exclusive and not self.asked.no_index:
+            layers.append(self.configured)
+
+        links = _unique(_absolute(link) for layer in layers for link in layer.find_links)
         if any(layer.no_index for layer in layers):
             return Indexes(find_links=links, no_index=True)
         if own.exclusive:
-            return Indexes(self._with_login(own.index_url), find_links=links, exclusive=True)
-        default = next((layer.index_url for layer in layers if layer.index_url), None)
-        extras = dict.fromkeys(self._with_login(url) or url for layer in layers for url in layer.extra_index_urls)
-        return Indexes(self._with_login(default), tuple(extras), links)
+            return Indexes(self._first_index_url([own]), find_links=links, exclusive=True)
+        extras = _unique(self._url_for_uv(url) for layer in layers for url in layer.extra_index_urls)
+        return Indexes(self._first_index_url(layers), extras, links)
 
-    def _with_login(self, url: str | None) -> str | None:
-        if url and "://" not in url:
-            return Path(url).absolute().as_uri()
-        if not url or "@" in urlsplit(url).netloc:
-            return url
-        parts = urlsplit(url)
-        same_host = [each for each in self.logins if urlsplit(each)[:2] == parts[:2]]
-        best = max(same_host, key=lambda each: (url.startswith(each.rstrip("/")), len(each)), default=None)
-        return parts._replace(netloc=f"{self.logins[best]}@{parts.netloc}").geturl() if best else url
+    def _first_index_url(self, layers: list[Indexes]) -> str | None:
+        for layer in layers:
+            if layer.index_url:
+                return self._url_for_uv(layer.index_url)
+        return None
 
+    def _url_for_uv(self, index: str) -> str:
+        """Turn a folder into a `file:` URL, and add a known login to a URL that has none."""
+        if not index:
+            return index
+        if "://" not in index:
+            return Path(index).absolute().as_uri()
+        parts = urlsplit(index)
+        login = self._login_for(index)
+        if "@" in parts.netloc or not login:
+            return index
+        return parts._replace(netloc=f"{login}@{parts.netloc}").geturl()
 
-def _absolute(link: str) -> str:
-    return link if "://" in link else os.path.abspath(os.path.expanduser(link))
+    def _login_for(self, url: str) -> str | None:
+        """Return the login of the closest index that contains this URL, or else of another on the same host."""
+        on_same_host = [index for index in self.logins if _origin(index) == _origin(url)]
+        if not on_same_host:
+            return None
+        containing = [index for index in on_same_host if url.startswith(index.rstrip("/"))]
+        return self.logins[max(containing or on_same_host, key=len)]
 
 
 def discover(asked: Indexes, torch_backend: str | None, environ: Mapping[str, str]) -> Access:
+    """Read the user's settings, and join them with what the command line asks for."""
     settings = Settings.read(environ)
-    used = [index for index in settings.uv_indexes or settings.pip_indexes if not index.explicit]
-    configured = Indexes(
-        next((index.url for index in used if index.default), None),
-        tuple(index.url for index in used if not index.default),
-        tuple(settings.find_links),
-        settings.no_index and not asked.index_url,
-    )
-    given = [Index(url) for url in (asked.index_url, *asked.extra_index_urls) if url]
-    urls = {index.name: index.url for index in reversed(settings.uv_indexes)}
+    asked_indexes = [Index(url) for url in (asked.index_url, *asked.extra_index_urls) if url]
     return Access(
-        settings.environ,
-        replace(asked, find_links=tuple(map(_absolute, asked.find_links))),
-        configured,
-        dict(_logins([*settings.pip_indexes, *settings.uv_indexes, *given], environ)),
-        {name: urls[index] for name, index in settings.tied.items() if index in urls},
-        torch_backend or environ.get("UV_TORCH_BACKEND"),
+        environ=settings.environ,
+        asked=replace(asked, find_links=tuple(_absolute(link) for link in asked.find_links)),
+        configured=_configured_indexes(settings, asked),
+        logins=_logins([*settings.pip_indexes, *settings.uv_indexes, *asked_indexes], environ),
+        sources=_tied_packages(settings),
+        torch_backend=torch_backend or environ.get("UV_TORCH_BACKEND"),
     )
 
 
-def _logins(indexes: list[Index], environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _configured_indexes(settings: Settings, asked: Indexes) -> Indexes:
+    """Return the indexes that serve any package. pip's count only if uv has none."""
+    indexes = settings.uv_indexes or settings.pip_indexes
+    general = [index for index in indexes if not index.explicit]
+    return Indexes(
+        index_url=next((index.url for index in general if index.default), None),
+        extra_index_urls=tuple(index.url for index in general if not index.default),
+        find_links=tuple(settings.find_links),
+        no_index=settings.no_index and not asked.index_url,
+    )
+
+
+def _tied_packages(settings: Settings) -> dict[str, str]:
+    """Return the index URL of each package that the project ties to one."""
+    urls_by_name: dict[str, str] = {}
+    for index in settings.uv_indexes:
+        urls_by_name.setdefault(index.name, index.url)
+    return {package: urls_by_name[name] for package, name in settings.tied.items() if name in urls_by_name}
+
+
+def _logins(indexes: list[Index], environ: Mapping[str, str]) -> dict[str, str]:
+    """Return each index's login, as a URL spells it, by the URL without it. Of two for one URL, the later stands."""
+    logins = {}
     for index in indexes:
         parts = urlsplit(index.url)
-        login, _, host = parts.netloc.rpartition("@")
+        in_url, _, host = parts.netloc.rpartition("@")
         prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.name).upper()
-        user, password = (quote(environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD"))
-        if login or user or password:
-            yield parts._replace(netloc=host).geturl(), f"{user}:{password}" if password else login or user
+        user = quote(environ.get(f"{prefix}_USERNAME", ""), safe="")
+        password = quote(environ.get(f"{prefix}_PASSWORD", ""), safe="")
+        bare_url = parts._replace(netloc=host).geturl()
+        if password:
+            logins[bare_url] = f"{user}:{password}"
+        elif in_url or user:
+            logins[bare_url] = in_url or user
+    return logins
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc
+
+
+def _absolute(link: str) -> str:
+    if "://" in link:
+        return link
+    return os.path.abspath(os.path.expanduser(link))
+
+
+def _unique(urls: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(urls))

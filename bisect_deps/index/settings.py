@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import configparser
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bisect_deps.index.config_files import read_pip_options, read_uv_table, uv_files
 from bisect_deps.model.packages import normalise
-from bisect_deps.textfile import parse_toml, read_text
 
-# The settings of uv that are about reaching an index, with the variables that carry them.
-_UV_SETTINGS = {
+# We run uv without the user's files, so these settings reach it through variables.
+_VARIABLE_FOR_UV_SETTING = {
     "allow-insecure-host": "UV_INSECURE_HOST",
     "cache-dir": "UV_CACHE_DIR",
     "http-proxy": "HTTP_PROXY",
@@ -26,16 +25,24 @@ _UV_SETTINGS = {
     "offline": "UV_OFFLINE",
     "system-certs": "UV_SYSTEM_CERTS",
 }
-_PIP_SETTINGS = {
+_VARIABLES_FOR_PIP_OPTION = {
     "cert": ("SSL_CERT_FILE",),
     "client-cert": ("SSL_CLIENT_CERT",),
     "proxy": ("HTTP_PROXY", "HTTPS_PROXY"),
     "trusted-host": ("UV_INSECURE_HOST",),
 }
-_KEPT = re.compile(
-    r"UV_(HTTP_\w+|CONCURRENT_\w+|INDEX_\w+_(USERNAME|PASSWORD)|PYTHON_(INSTALL\w+|DOWNLOADS)|CREDENTIALS_DIR|NO_CACHE"
-    r"|CUDA_DRIVER_VERSION|" + "|".join(name[3:] for name in _UV_SETTINGS.values() if name.startswith("UV_")) + ")"
+_OTHER_KEPT_UV_VARIABLES = re.compile(
+    r"""
+    UV_(
+        HTTP_\w+ | CONCURRENT_\w+ | NO_CACHE                # how to download
+        | INDEX_\w+_(USERNAME|PASSWORD) | CREDENTIALS_DIR   # logins
+        | PYTHON_INSTALL\w+ | PYTHON_DOWNLOADS              # where Pythons come from
+        | CUDA_DRIVER_VERSION                               # for --torch-backend=auto
+    )
+    """,
+    re.VERBOSE,
 )
+_INDEX_IN_VARIABLE = re.compile(r"(?:([\w.-]+)=)?(\S+)")  # URL, or NAME=URL
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Index:
 
 @dataclass
 class Settings:
-    """Where two sources disagree, the one that was read first stands."""
+    """What variables and files say, merged. Where two sources disagree, the one that was read first stands."""
 
     environ: dict[str, str]  # the user's, less what would make uv choose other versions
     uv_indexes: list[Index] = field(default_factory=list)
@@ -59,91 +66,95 @@ class Settings:
 
     @classmethod
     def read(cls, environ: Mapping[str, str]) -> Settings:
-        settings = cls({name: value for name, value in environ.items() if name[:3] != "UV_" or _KEPT.fullmatch(name)})
-        settings._take_uv_variables(environ)
-        for folder, table in _uv_files(environ):
-            settings._take_uv_table({**table, **table.get("pip", {})}, folder)
-        settings._take_pip(_pip_settings(environ))
-        if bundle := environ.get("REQUESTS_CA_BUNDLE"):
+        settings = cls({name: value for name, value in environ.items() if _is_kept(name)})
+        settings._add_uv_variables(environ)
+        for path in uv_files(environ):
+            settings._add_uv_file(path)
+        settings._add_pip_options(read_pip_options(environ))
+        if bundle := environ.get("REQUESTS_CA_BUNDLE"):  # pip honours it
             settings.environ.setdefault("SSL_CERT_FILE", bundle)
         return settings
 
-    def _take_uv_variables(self, environ: Mapping[str, str]) -> None:
-        defaults = "UV_DEFAULT_INDEX", "UV_INDEX_URL"
-        for variable in *defaults, "UV_INDEX", "UV_EXTRA_INDEX_URL":
-            for name, url in re.findall(r"(?:([\w.-]+)=)?(\S+)", environ.get(variable, "")):
-                self.uv_indexes.append(Index(url, name, default=variable in defaults))
-        self.find_links += filter(None, environ.get("UV_FIND_LINKS", "").split(","))
+    def _add_uv_variables(self, environ: Mapping[str, str]) -> None:
+        for variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"):
+            self.uv_indexes += _parse_indexes(environ.get(variable, ""), default=True)
+        for variable in ("UV_INDEX", "UV_EXTRA_INDEX_URL"):
+            self.uv_indexes += _parse_indexes(environ.get(variable, ""), default=False)
+        self.find_links += [link for link in environ.get("UV_FIND_LINKS", "").split(",") if link]
 
-    def _take_uv_table(self, table: Mapping[str, Any], folder: Path) -> None:
-        def place(text: str) -> str:
-            return text if "://" in text else str(folder / os.path.expanduser(text))
-
-        for index in table.get("index", []):
-            url = place(index.get("url", ""))
-            if index.get("format") == "flat":
-                self.find_links.append(url)
-            else:
-                self.uv_indexes.append(
-                    Index(url, index.get("name", ""), bool(index.get("default")), bool(index.get("explicit")))
-                )
-        if "index-url" in table:
-            self.uv_indexes.append(Index(place(table["index-url"]), default=True))
-        self.uv_indexes += [Index(place(url)) for url in table.get("extra-index-url", [])]
-        self.find_links += map(place, table.get("find-links", []))
-        self.no_index |= table.get("no-index", False)
-        for name, source in table.get("sources", {}).items():
+    def _add_uv_file(self, path: Path) -> None:
+        table = read_uv_table(path)
+        table.update(table.get("pip", {}))  # we run `uv pip`, for which that section outranks the rest
+        folder = path.absolute().parent
+        self._add_uv_indexes(table, folder)
+        for package, source in table.get("sources", {}).items():
             if isinstance(source, dict) and "index" in source:
-                self.tied.setdefault(normalise(name), source["index"])
-        for key in table.keys() & _UV_SETTINGS.keys():
-            value = place(table[key]) if key == "cache-dir" else table[key]
-            if isinstance(value, list):
-                value = ("," if key == "no-proxy" else " ").join(value)
-            self.environ.setdefault(_UV_SETTINGS[key], str(value).lower() if isinstance(value, bool) else value)
+                self.tied.setdefault(normalise(package), source["index"])
+        for setting, variable in _VARIABLE_FOR_UV_SETTING.items():
+            if setting in table:
+                self.environ.setdefault(variable, _as_variable(setting, table[setting], folder))
 
-    def _take_pip(self, pip: Mapping[str, str]) -> None:
-        for key in pip.keys() & _PIP_SETTINGS.keys():
-            for variable in _PIP_SETTINGS[key]:
-                if variable.lower() not in self.environ:
-                    self.environ.setdefault(variable, " ".join(pip[key].split("\n")).strip())
-        # pip merges its indexes where uv takes the first, so pip's local folders would hide most releases.
-        for key in "index-url", "extra-index-url":
-            urls = [url for url in pip.get(key, "").split() if url.startswith("http")]
-            self.pip_indexes += [Index(url, default=key == "index-url") for url in urls]
+    def _add_uv_indexes(self, table: Mapping[str, Any], folder: Path) -> None:
+        for entry in table.get("index", []):
+            url = _locate(entry.get("url", ""), folder)
+            if entry.get("format") == "flat":
+                self.find_links.append(url)
+                continue
+            name = entry.get("name", "")
+            index = Index(url, name, default=bool(entry.get("default")), explicit=bool(entry.get("explicit")))
+            self.uv_indexes.append(index)
+        if "index-url" in table:
+            self.uv_indexes.append(Index(_locate(table["index-url"], folder), default=True))
+        self.uv_indexes += [Index(_locate(url, folder)) for url in table.get("extra-index-url", [])]
+        self.find_links += [_locate(link, folder) for link in table.get("find-links", [])]
+        if table.get("no-index"):
+            self.no_index = True
 
-
-def _config_homes(environ: Mapping[str, str]) -> list[Path]:
-    """Most specific first."""
-    shared = (environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
-    return [Path(environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"), *map(Path, shared)]
-
-
-def _uv_files(environ: Mapping[str, str]) -> Iterator[tuple[Path, dict[str, Any]]]:
-    def load(path: Path) -> dict[str, Any]:
-        data = parse_toml(read_text(path), str(path)) if path.is_file() else {}
-        return dict(data.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else data)
-
-    if chosen := environ.get("UV_CONFIG_FILE"):
-        yield Path(chosen).absolute().parent, load(Path(chosen))
-    elif environ.get("UV_NO_CONFIG", "0").lower() in ("0", "false", ""):
-        nearby = (
-            folder / name for folder in [Path.cwd(), *Path.cwd().parents] for name in ("uv.toml", "pyproject.toml")
-        )
-        project = [path for path in nearby if load(path)][:1]
-        for path in [*project, *(home / "uv/uv.toml" for home in [*_config_homes(environ), Path("/etc")])]:
-            yield path.parent, load(path)
+    def _add_pip_options(self, options: Mapping[str, str]) -> None:
+        for option, variables in _VARIABLES_FOR_PIP_OPTION.items():
+            if option not in options:
+                continue
+            value = options[option].replace("\n", " ").strip()
+            for variable in variables:
+                if variable.lower() not in self.environ:  # such as the user's own http_proxy
+                    self.environ.setdefault(variable, value)
+        self.pip_indexes += [Index(url, default=True) for url in _web_urls(options.get("index-url", ""))]
+        self.pip_indexes += [Index(url) for url in _web_urls(options.get("extra-index-url", ""))]
 
 
-def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
-    files = [Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf"]
-    files += [home / "pip/pip.conf" for home in reversed(_config_homes(environ))]
-    files += [Path(environ["VIRTUAL_ENV"], "pip.conf")] if "VIRTUAL_ENV" in environ else []
-    files += [Path(environ["PIP_CONFIG_FILE"])] if "PIP_CONFIG_FILE" in environ else []
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read([] if environ.get("PIP_CONFIG_FILE") == os.devnull else files, encoding="utf-8")
-    except (configparser.Error, UnicodeError):
-        parser.clear()  # pip could not have used it either
-    pairs = [pair for section in ("global", "install") if parser.has_section(section) for pair in parser.items(section)]
-    pairs += [(name[4:].lower(), value) for name, value in environ.items() if name.startswith("PIP_")]
-    return {key.replace("_", "-"): value for key, value in pairs if value}
+def _is_kept(variable: str) -> bool:
+    """Tell whether uv may see this variable. Of its own, it sees only those that cannot change a version."""
+    if not variable.startswith("UV_"):
+        return True
+    return variable in _VARIABLE_FOR_UV_SETTING.values() or bool(_OTHER_KEPT_UV_VARIABLES.fullmatch(variable))
+
+
+def _parse_indexes(text: str, *, default: bool) -> list[Index]:
+    return [Index(url, name, default=default) for name, url in _INDEX_IN_VARIABLE.findall(text)]
+
+
+def _locate(place: str, folder: Path) -> str:
+    """Return a URL as it is, and a path as seen from the folder of the file that names it."""
+    if "://" in place:
+        return place
+    return str(folder / os.path.expanduser(place))
+
+
+def _as_variable(setting: str, value: Any, folder: Path) -> str:
+    """Spell the value of one of uv's settings as its variable takes it."""
+    if setting == "cache-dir":
+        return _locate(value, folder)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        separator = "," if setting == "no-proxy" else " "
+        return separator.join(value)
+    return str(value)
+
+
+def _web_urls(text: str) -> list[str]:
+    """List pip's indexes, less its local folders.
+
+    pip merges its indexes where uv takes the first, so a folder would hide most releases.
+    """
+    return [url for url in text.split() if url.startswith("http")]

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cached_property
@@ -18,82 +18,98 @@ from bisect_deps.index.access import Access
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
 
+_INTERRUPTED = 130  # uv's exit code after Ctrl-C
+_FULL_DISK_EXCERPT = 1500  # characters, from the end of the message
+
 _LOG_LINE = re.compile(r"^(DEBUG|TRACE|INFO|WARN) .*\n?", re.MULTILINE)
-_FULL = r"No space left on device|Disk quota exceeded|File too large"
-_LOGIN = r"\(?40[13] (Unauthorized|Forbidden)|Missing credentials|lack of valid authentication"
-_OUTAGE = (
-    r"Failed to fetch|Request failed after|error sending request|HTTP status (server error|client error \(4(08|29))"
-    r"|[Tt]imed out|network timeout|dns error|Network connectivity is disabled|network was disabled"
-    r"|error decoding response|Failed to read `--find-links`|Git operation failed"
-)
+_FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
+_BUILD_OUTPUT_HEADING = re.compile(r"\n\s*\[std(?:out|err)\]")
+
+_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+# What we call each other fault that is not the packages', and how uv words it. The first that matches stands.
+_FAULTS = {
+    "the index refused the login": (
+        r"40[13] (Unauthorized|Forbidden)",
+        "Missing credentials",
+        "lack of valid authentication",
+    ),
+    "a file does not match the hash that the lock records": ("Hash mismatch",),
+    "the index cannot be reached": (
+        "Failed to fetch",
+        "Request failed after",
+        "error sending request",
+        "HTTP status server error",
+        r"HTTP status client error \((408|429)",  # a timeout, or too many requests
+        "[Tt]imed out",
+        "network timeout",
+        "dns error",
+        "Network connectivity is disabled",
+        "network was disabled",
+        "error decoding response",
+        "Failed to read `--find-links`",
+        "Git operation failed",
+    ),
+    "uv could not work": ("Permission denied", "Read-only file system", "unexpected argument", "invalid value"),
+}
 
 
 def timestamp(instant: datetime) -> str:
-    """uv reads a bare date in the local time zone, so it is always given UTC."""
+    """Format an instant for uv, in UTC. uv would read a bare date in the local time zone."""
     return instant.astimezone(timezone.utc).isoformat().replace("+00:00", "Z")
 
 
 @dataclass(frozen=True)
 class Reply:
+    """What one run of uv gave."""
+
     ok: bool
     stdout: str
-    log: str
+    log: str  # all of stderr
 
     @property
     def message(self) -> str:
+        """What uv told the user, from its first error on, without the verbose log."""
         text = _LOG_LINE.sub("", self.log)
-        return text[max(text.find("error: "), 0) :].strip()
+        if "error: " in text:
+            text = text[text.index("error: ") :]
+        return text.strip()
 
     @property
     def failed_build(self) -> str | None:
-        """What uv could not build, as it spells it."""
-        match = re.search(r"Failed to (?:download and )?build `([^`]+)`", self.message)
-        return match[1] if match and "build backend" in self.message.lower() else None
+        """The requirement whose build backend failed, as uv spells it."""
+        match = _FAILED_BUILD.search(self.message)
+        if match and "build backend" in self.message.lower():
+            return match[1]
+        return None
 
 
 class Uv:
+    """Runs uv with the user's indexes and logins, and without their other settings. Threads may share it."""
+
     def __init__(self, access: Access) -> None:
         self.access = access
         self.executable = find_uv_bin()  # here, since it is not safe to look for it from several threads at once
+        self.undated: set[str] = set()  # packages whose index gives no upload times, which no instant may cut off
         self._running: set[subprocess.Popen[str]] = set()
         self._closed = False
-        self.undated: set[str] = set()  # packages whose index gives no upload times, which no instant may cut off
 
     def run(self, arguments: Sequence[str | Path], indexes: Indexes | None = None, stdin: str = "") -> Reply:
-        """Raises when the fault is not the packages': an outage, a refused login or a full disk."""
+        """Run uv. Raise if it fails through no fault of the packages: an outage, a refused login or a full disk."""
+        command = [self.executable, *map(str, arguments)]
+        if "--config-file" not in arguments:
+            command.append("--no-config")
         environ = {**self.access.environ, "NO_COLOR": "1", "UV_NO_WRAP": "1"}
         environ.pop("VIRTUAL_ENV", None)
-        options = [] if "--config-file" in arguments else ["--no-config"]
         if indexes:
-            # URLs may hold passwords, so they stay off the command line.
-            environ.update({"UV_DEFAULT_INDEX": indexes.index_url} if indexes.index_url else {})
-            environ.update({"UV_INDEX": " ".join(indexes.extra_index_urls)} if indexes.extra_index_urls else {})
-            options += ["--no-index"] * indexes.no_index
-            options += [f"--find-links={link if '://' in link else Path(link).as_uri()}" for link in indexes.find_links]
-            if self.access.torch_backend and not (indexes.exclusive or indexes.no_index):
-                options += ["--torch-backend", self.access.torch_backend]
-        if self._closed:
-            raise BisectError("stopped")
-        # A file, because a build may leave a daemon behind that keeps a pipe open.
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            command = [self.executable, *map(str, arguments), *options]
-            process = subprocess.Popen(command, env=environ, stdin=-1, stdout=-1, stderr=log, text=True)
-            self._running.add(process)
-            try:
-                stdout, _ = process.communicate(stdin)
-            finally:
-                process.kill()
-                process.wait()
-                self._running.discard(process)
-            log.seek(0)
-            reply = Reply(process.returncode == 0, stdout, log.read())
-        if process.returncode < 0 or process.returncode == 130:
-            raise BisectError(f"uv was ended by a signal ({abs(process.returncode)})")
+            command += self._index_options(indexes)
+            environ.update(_index_variables(indexes))
+        reply = self._execute(command, environ, stdin)
         if not reply.ok:
             _raise_if_not_a_verdict(reply)
         return reply
 
     def must(self, arguments: Sequence[str | Path], purpose: str) -> str:
+        """Run uv and return its output. Raise "cannot <purpose>" if it fails."""
         reply = self.run(arguments)
         if not reply.ok:
             raise BisectError(f"cannot {purpose}: {reply.message.removeprefix('error: ')}")
@@ -101,25 +117,65 @@ class Uv:
 
     @cached_property
     def default_index(self) -> str:
-        shown = self.must(["pip", "compile", "-", "--emit-index-url", "--no-header", "-p", sys.executable], "ask uv")
-        return shown.split()[1]
+        """The URL of the index that uv uses when none is set."""
+        output = self.must(["pip", "compile", "-", "--emit-index-url", "--no-header", "-p", sys.executable], "ask uv")
+        return output.split()[1]  # --index-url URL
 
     def close(self) -> None:
+        """End every run of uv, and refuse new ones."""
         self._closed = True
         for process in list(self._running):
             process.kill()
             process.wait()
 
+    def _index_options(self, indexes: Indexes) -> list[str]:
+        options = []
+        if indexes.no_index:
+            options.append("--no-index")
+        for link in indexes.find_links:
+            url = link if "://" in link else Path(link).as_uri()  # uv would split a path at its spaces
+            options.append(f"--find-links={url}")
+        if self.access.torch_backend and not indexes.exclusive and not indexes.no_index:
+            options += ["--torch-backend", self.access.torch_backend]
+        return options
+
+    def _execute(self, command: list[str], environ: Mapping[str, str], stdin: str) -> Reply:
+        if self._closed:
+            raise BisectError("stopped")
+        # The log goes to a file, because a build may leave a daemon behind that keeps a pipe open.
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            process = subprocess.Popen(
+                command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+            self._running.add(process)
+            try:
+                stdout, _ = process.communicate(stdin)
+            finally:
+                process.kill()
+                process.wait()
+                self._running.discard(process)
+            if process.returncode < 0 or process.returncode == _INTERRUPTED:
+                raise BisectError(f"uv was ended by a signal ({abs(process.returncode)})")
+            log.seek(0)
+            return Reply(ok=process.returncode == 0, stdout=stdout, log=log.read())
+
+
+def _index_variables(indexes: Indexes) -> dict[str, str]:
+    """Name the indexes in variables. Their URLs may hold passwords, so they stay off the command line."""
+    variables = {}
+    if indexes.index_url:
+        variables["UV_DEFAULT_INDEX"] = indexes.index_url
+    if indexes.extra_index_urls:
+        variables["UV_INDEX"] = " ".join(indexes.extra_index_urls)
+    return variables
+
 
 def _raise_if_not_a_verdict(reply: Reply) -> None:
-    own_words = re.split(r"\n\s*\[std(?:out|err)\]", reply.message)[0]  # without a build's output
-    if re.search(_FULL, reply.message):
-        raise BisectError(f"the disk is full:\n{reply.message[-1500:]}")
-    if re.search(_LOGIN, own_words):
-        raise BisectError(f"the index refused the login:\n{own_words}")
-    if re.search("Hash mismatch", own_words):
-        raise BisectError(f"a file does not match the hash that the lock records:\n{own_words}")
-    if re.search(_OUTAGE, own_words):
-        raise BisectError(f"the index cannot be reached:\n{own_words}")
-    if re.search(r"Permission denied|Read-only file system|unexpected argument|invalid value", own_words):
-        raise BisectError(f"uv could not work:\n{own_words}")
+    """Raise if the failure says nothing about the packages."""
+    if _FULL_DISK.search(reply.message):
+        raise BisectError(f"the disk is full:\n{reply.message[-_FULL_DISK_EXCERPT:]}")
+    # A build may print any of the other phrases about work of its own, and then it is the build that failed.
+    own_words = _BUILD_OUTPUT_HEADING.split(reply.message)[0]
+    for fault, phrases in _FAULTS.items():
+        if any(re.search(phrase, own_words) for phrase in phrases):
+            raise BisectError(f"{fault}:\n{own_words}")
