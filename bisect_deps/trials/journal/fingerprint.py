@@ -1,4 +1,4 @@
-"""The content of the user's files that can change a verdict."""
+"""The content of the user's files that can change a verdict. The journal stores these entries as they are."""
 
 from __future__ import annotations
 
@@ -9,81 +9,132 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 
 from bisect_deps.installs.contents import digest_of
 
 CODE = (".py", ".pyx", ".sh", ".bash", ".cu", ".c", ".cpp")
-SETTINGS = (".toml", ".cfg", ".ini")
+CODE_AND_SETTINGS = (*CODE, ".toml", ".cfg", ".ini")
 LARGEST_READ = 64 << 20  # larger files count by size and time
-MOST_FILES = 5000  # from one folder outside git
+MOST_FILES = 5000  # from one folder, of those that git does not track
+GIT_INDEX_PREFIX = "git index of "  # opens the name of the entry that stands for a repository's tracked files
 
-
-def is_code(path: str) -> bool:
-    return path.endswith(CODE) or (os.path.isfile(path) and os.access(path, os.X_OK))
-
-
-def is_tracked(path: str) -> bool:
-    return bool(_git(os.path.dirname(path) or ".", "ls-files", "--", os.path.basename(path)))
-
-
-def named_paths(command: str) -> list[str]:
-    """The files and folders that a command names, leaving out those that it redirects output to."""
-    command = re.sub(r""">>?\|?\s*("[^"]*"|'[^']*'|[^\s;&|)]+)""", " ", command)
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        words = []
-    words += re.split(r"""[\s;&|<>()=,:'"`]+""", command) + re.findall(r"""(?<=['"])[^'"]+(?=['"])""", command)
-    words += [word.replace(".", "/") + ".py" for word in words if re.fullmatch(r"\w+(\.\w+)*", word)]  # python -m
-    paths = (os.path.expanduser(os.path.expandvars(word)) for word in words if word.strip("/"))
-    return sorted({os.path.normpath(path) for path in paths if os.path.isfile(path) or os.path.isdir(path)})
+# An output redirection with its target, as in `> out.txt`, `>>"my log"` and `>| out.txt`.
+_REDIRECTION = re.compile(r""">>?\|?\s*("[^"]*"|'[^']*'|[^\s;&|)]+)""")
+# What may stand around a path inside a shell word, as in `--config=a.toml` and `test_a.py::test_b`.
+_SEPARATORS = re.compile(r"""[\s;&|<>()=,:'"`]+""")
+# The text between any two quotes, as the file in `python -c "open('my data.csv')"`.
+_BETWEEN_QUOTES = re.compile(r"""(?<=['"])[^'"]+(?=['"])""")
+_DOTTED_NAME = re.compile(r"\w+(\.\w+)*")
+_WHOLE_REPOSITORY = ":/"  # as a git pathspec
 
 
 class Fingerprint:
     def __init__(self, commands: Iterable[str], folders: Iterable[str], ours: Iterable[str]) -> None:
-        """`ours` holds the paths that bisect-deps itself writes."""
-        self._commands, self._folders = list(commands), list(folders)
-        self._ours = tuple(os.path.abspath(path) for path in ours)
-        self._digests: dict[tuple[str, int, int, int], str] = {}
+        """Cover the files that the commands name, and the code in the current folder and in `folders`.
+
+        `ours` holds the paths that bisect-deps itself writes, which are left out.
+        """
+        self._commands = list(commands)
+        self._folders = list(dict.fromkeys([".", *folders]))
+        self._ours = tuple(f"{os.path.abspath(path)}/" for path in ours)
+        self._known_digests: dict[tuple[str, int, int, int], str] = {}
 
     def take(self) -> dict[str, str]:
-        """A digest for each file, by path. Tracked files that are as git has them share one entry."""
-        found: dict[str, str] = {}
-        paths = [path for command in self._commands for path in named_paths(command)]
-        folders = [path for path in paths if os.path.isdir(path) and not os.path.isabs(path)]
-        for folder in dict.fromkeys([".", *self._folders]):
-            if (staged := _git(folder, "ls-files", "--stage", "-z", ":/")) is None:
-                folders.append(folder)
-                continue
-            found[f"git index of {folder}"] = hashlib.sha256(os.fsencode(staged)).hexdigest()
-            modified = _git(folder, "ls-files", "--modified", "-z", ":/") or ""
-            untracked = _git(folder, "ls-files", "--others", "--exclude-standard", "-z") or ""
-            code = [
-                path for path in untracked.split("\0") if path.endswith(CODE + SETTINGS) and "site-packages" not in path
-            ]
-            paths += [os.path.join(folder, path) for path in (*modified.split("\0"), *code[:MOST_FILES]) if path]
-        paths += [path for folder in folders for path in islice(_code_under(folder), MOST_FILES)]
+        """Return a digest for each file, by path. Tracked files that are as git has them share one entry."""
+        paths = []
+        for command in self._commands:
+            paths += named_paths(command)
+        folders_to_walk = [path for path in paths if os.path.isdir(path) and not os.path.isabs(path)]
+
+        entries = {}
+        for folder in self._folders:
+            index = _git(folder, "ls-files", "--stage", "-z", _WHOLE_REPOSITORY)
+            if index is None:
+                folders_to_walk.append(folder)
+            else:
+                entries[GIT_INDEX_PREFIX + folder] = hashlib.sha256(os.fsencode(index)).hexdigest()
+                paths += _modified_files(folder) + _untracked_code(folder)
+        for folder in folders_to_walk:
+            paths += islice(_code_under(folder), MOST_FILES)
+
         for path in map(os.path.normpath, paths):
-            if not os.path.isdir(path) and not any(
-                f"{os.path.abspath(path)}/".startswith(f"{each}/") for each in self._ours
-            ):
-                found[path] = self._digest(path)
-        return found
+            if not os.path.isdir(path) and not self._is_ours(path):
+                entries[path] = self._digest(path)
+        return entries
+
+    def _is_ours(self, path: str) -> bool:
+        return f"{os.path.abspath(path)}/".startswith(self._ours)
 
     def _digest(self, path: str) -> str:
+        """Return a file's digest, and read it only if it has changed since the last time."""
         try:
             status = os.stat(path)
-            stamp = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-            if stamp not in self._digests:
-                self._digests[stamp] = digest_of(path) if status.st_size < LARGEST_READ else str(stamp[1:3])
+            if status.st_size >= LARGEST_READ:
+                return f"({status.st_size}, {status.st_mtime_ns})"
+            version = (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if version not in self._known_digests:
+                self._known_digests[version] = digest_of(path)
         except OSError:
             return "unreadable"
-        return self._digests[stamp]
+        return self._known_digests[version]
+
+
+def is_code(path: str) -> bool:
+    """Whether the file is source code or an executable."""
+    return path.endswith(CODE) or (os.path.isfile(path) and os.access(path, os.X_OK))
+
+
+def is_tracked(path: str) -> bool:
+    """Whether git tracks the file."""
+    folder, name = os.path.split(path)
+    return bool(_git(folder or ".", "ls-files", "--", name))
+
+
+def named_paths(command: str) -> list[str]:
+    """Return the files and folders that a command names, leaving out those that it redirects output to."""
+    found = set()
+    for word in _possible_paths(_REDIRECTION.sub(" ", command)):
+        if not word.strip("/"):  # a lone slash more likely divides than names the root
+            continue
+        path = os.path.expanduser(os.path.expandvars(word))
+        if os.path.isfile(path) or os.path.isdir(path):
+            found.add(os.path.normpath(path))
+    return sorted(found)
+
+
+def _possible_paths(command: str) -> list[str]:
+    """Cut a command into words in several ways, since a path may be quoted, or be part of a longer word."""
+    try:
+        words = shlex.split(command)
+    except ValueError:  # unbalanced quotes
+        words = []
+    words += _SEPARATORS.split(command)
+    words += _BETWEEN_QUOTES.findall(command)
+    module_files = [word.replace(".", "/") + ".py" for word in words if _DOTTED_NAME.fullmatch(word)]  # for `python -m`
+    return words + module_files
+
+
+def _modified_files(folder: str) -> list[str]:
+    names = _git_list_files(folder, "--modified", _WHOLE_REPOSITORY)
+    return [os.path.join(folder, name) for name in names]
+
+
+def _untracked_code(folder: str) -> list[str]:
+    names = _git_list_files(folder, "--others", "--exclude-standard")
+    code = [name for name in names if name.endswith(CODE_AND_SETTINGS) and "site-packages" not in name]
+    return [os.path.join(folder, name) for name in code[:MOST_FILES]]
+
+
+def _git_list_files(folder: str, *arguments: str) -> list[str]:
+    listing = _git(folder, "ls-files", "-z", *arguments) or ""
+    return [name for name in listing.split("\0") if name]
 
 
 def _git(folder: str, *arguments: str) -> str | None:
-    ancestors = os.path.abspath(folder).split(os.sep)
-    if not any(os.path.exists(os.sep.join([*ancestors[:end], ".git"])) for end in range(1, len(ancestors) + 1)):
+    """Return git's output, or None if the folder is in no repository or git fails."""
+    start = Path(os.path.abspath(folder))
+    if not any(os.path.exists(ancestor / ".git") for ancestor in (start, *start.parents)):
         return None
     try:
         done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=True)
@@ -93,11 +144,12 @@ def _git(folder: str, *arguments: str) -> str | None:
 
 
 def _code_under(top: str) -> Iterator[str]:
+    """Yield code and settings in a fixed order. Venvs, caches, hidden folders and node_modules are passed over."""
     for folder, subfolders, files in islice(os.walk(top), MOST_FILES):
-        hidden = "pyvenv.cfg" in files or "CACHEDIR.TAG" in files
-        subfolders[:] = (
-            [] if hidden else sorted(name for name in subfolders if name[0] != "." and name != "node_modules")
-        )
-        yield from (
-            os.path.join(folder, name) for name in sorted(files) if name.endswith(CODE + SETTINGS) and not hidden
-        )
+        if "pyvenv.cfg" in files or "CACHEDIR.TAG" in files:
+            subfolders.clear()
+            continue
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name != "node_modules")
+        for name in sorted(files):
+            if name.endswith(CODE_AND_SETTINGS):
+                yield os.path.join(folder, name)
