@@ -1,4 +1,4 @@
-"""What a worker is sent, and what it sends back. All of it can cross a process border."""
+"""What a worker is given. All of it can be pickled, and sent to another machine."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from bisect_deps.redaction import Redactor
 
 @dataclass(frozen=True)
 class Check:
-    """How a mix is judged."""
+    """How a mix is judged.
+
+    The names and values of these fields go into the journal's key, so changing a field orphans every stored journal.
+    """
 
     command: str
     directory: str
@@ -28,10 +31,10 @@ class Check:
 
 @dataclass(frozen=True)
 class Site:
-    """Where trials run."""
+    """What all the trials of one command have in common."""
 
     interpreter: Interpreter
-    base: Interpreter | None
+    base: Interpreter | None  # that of --base-env
     access: Access
     environ: Mapping[str, str]  # the user's, as it was before any pool library could touch it
     redactor: Redactor
@@ -39,8 +42,10 @@ class Site:
 
 @dataclass(frozen=True)
 class Job:
+    """One trial to run."""
+
     number: int
     mix: Mix
     check: Check
-    log: str
+    log: str  # the file that gets its output
     searched: frozenset[str]  # packages that a trial must leave as the mix has them

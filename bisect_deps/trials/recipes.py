@@ -13,6 +13,9 @@ from pathlib import Path
 
 from bisect_deps.model.errors import BisectError
 
+_RUNNERS = {".py": "python", ".sh": "sh"}  # by a recipe's suffix
+_USAGE = re.compile(r"Usage: (\S+)")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,32 +31,44 @@ class Recipe:
 
     @property
     def file(self) -> str:
-        """Its name in the trial's directory, where `triton.py` would hide the real module."""
+        """Its name in the trial's directory, where a plain `triton.py` would hide the real module."""
         return f"recipe-{self.name}{self.suffix}"
 
     def command(self, argument: str) -> str:
-        if bool(argument) != (":" in self.usage):
+        """Return the canary that runs this recipe. `argument` is empty for a recipe that takes none."""
+        takes_argument = ":" in self.usage
+        if takes_argument != bool(argument):
             raise BisectError(f"the recipe is used as --recipe {self.usage}")
-        runner = "python" if self.suffix == ".py" else "sh"
-        return f'{runner} "$BISECT_DEPS_TRIAL_DIR/{self.file}" {shlex.quote(argument) if argument else ""}'.strip()
+        words = [_RUNNERS[self.suffix], f'"$BISECT_DEPS_TRIAL_DIR/{self.file}"']
+        if argument:
+            words.append(shlex.quote(argument))
+        return " ".join(words)
 
 
 def all_recipes() -> list[Recipe]:
-    package = Path(__file__).parents[1]
-    folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "recipes"  # in a checkout
-    return [_read(path) for path in sorted(folder.iterdir()) if path.suffix in (".py", ".sh")]
-
-
-def _read(path: Path) -> Recipe:
-    source = path.read_text("utf-8")
-    usage = re.search(r"Usage: (\S+)", source)
-    return Recipe(
-        path.stem, usage[1] if usage else path.stem, source.partition("\n")[0].strip('#" '), source, path.suffix
-    )
+    return [_read(path) for path in sorted(_recipes_folder().iterdir()) if path.suffix in _RUNNERS]
 
 
 def find_recipe(name: str) -> Recipe:
+    """Return the recipe of this name, or raise a BisectError that lists them all."""
     recipes = {recipe.name: recipe for recipe in all_recipes()}
     if name not in recipes:
         raise BisectError(f"there is no recipe {name!r}; there are: {', '.join(recipes)}")
     return recipes[name]
+
+
+def _recipes_folder() -> Path:
+    """Return the folder, which is inside the package once installed, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    if (package / "recipes").is_dir():
+        return package / "recipes"
+    return package.parent / "recipes"
+
+
+def _read(path: Path) -> Recipe:
+    source = path.read_text("utf-8")
+    first_line = source.partition("\n")[0]
+    usage = path.stem
+    if match := _USAGE.search(source):
+        usage = match[1]
+    return Recipe(name=path.stem, usage=usage, summary=first_line.strip('#" '), source=source, suffix=path.suffix)

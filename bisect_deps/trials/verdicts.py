@@ -1,10 +1,9 @@
-"""From an observation to what it says. The journal stores the former, so better rules here apply to old runs too."""
+"""From an observation to what it says. The journal stores observations, so better rules here apply to old runs too."""
 
 from __future__ import annotations
 
 import re
 import signal
-from contextlib import suppress
 from dataclasses import replace
 
 from bisect_deps.evidence.failures import exception_signature, last_words, steady
@@ -12,72 +11,122 @@ from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.readings import FailureKind, Reading, Signature, Verdict
 from bisect_deps.trials.jobs import Check
 
-CANNOT_TELL = 125
+# Exit codes.
+CANNOT_TELL = 125  # as for `git bisect run`
+_PYTHON_USAGE_ERROR = 2
+_NOT_EXECUTABLE = 126
+_NOT_FOUND = 127
+_SHELL_SIGNAL_BASE = 128  # a shell reports its child's death by signal N as 128 + N
+
+_LONGEST_SKIP_REASON = 300
+_COMPLAINT_WINDOW = 2000  # how near the end of the output a shell's complaint must be
+
 MACHINE_FAULT = re.compile(
-    r"(?i)uncorrectable (ECC|NVLink) error|ECC.{0,20}uncorrect|fallen off the bus|GPU is lost"
+    # A sick GPU. Xid 48, 94 and 95 are memory errors, and 79 is a device that fell off the bus.
+    r"uncorrectable (ECC|NVLink) error|ECC.{0,20}uncorrect|fallen off the bus|GPU is lost"
     r"|\bXid\b.{0,40}\b(48|79|9[45])\b"
+    # No GPU, or none that is free.
     r"|no CUDA[- ]capable device|No CUDA GPUs are available|CUDA_ERROR_NO_DEVICE|cudaErrorNoDevice"
-    r"|device\(?s?\)? (is/are|are|is) busy or unavailable|Driver/library version mismatch|Failed to initialize NVML"
-    r"|No space left on device"
+    r"|device\(?s?\)? (is/are|are|is) busy or unavailable"
+    # A broken driver, or a full disk.
+    r"|Driver/library version mismatch|Failed to initialize NVML"
+    r"|No space left on device",
+    re.IGNORECASE,
 )
 _NOT_RUNNABLE = re.compile(
+    # bash: line 1: pytset: command not found
     r"^(\S*sh: .*(not found|Permission denied|No such file or directory|cannot execute.*|Is a directory)"
+    # python: can't open file 'check.py': [Errno 2] No such file or directory
     r"|.*python\S*: can't open file .*)$",
     re.MULTILINE,
 )
 
 
 def read(seen: Observation, check: Check) -> Reading:
+    """Return what one run says by itself: a pass, a failure with its signature, or that it cannot tell."""
     if seen.stage is Stage.FETCH:
-        return Reading.skip(" ".join(seen.output.split())[:300])
+        return Reading.skip(" ".join(seen.output.split())[:_LONGEST_SKIP_REASON])
     if seen.skipped_on is not None:
         return Reading.skip(f"the output matches --skip-on: {seen.skipped_on}", retry=True)
     if seen.exit_code == CANNOT_TELL:
         return Reading.skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
     if seen.exit_code == 0:
         return _read_success(seen, check)
-    signature = _signature(seen) if seen.expected is None else Signature(FailureKind.EXPECTED, seen.expected.strip())
-    # The message ends up in a comment, where the path of a venv that is long gone would only be noise.
-    site = seen.variables.get("BISECT_DEPS_SITE_PACKAGES")
-    signature = replace(signature, message=signature.message.replace(f"{site}/", ""))
+    return _read_failure(seen, check)
+
+
+def why_not_runnable(seen: Observation) -> str | None:
+    """Return the shell's or Python's complaint, if the command itself was not found or could not be started."""
+    if seen.exit_code not in (_PYTHON_USAGE_ERROR, _NOT_EXECUTABLE, _NOT_FOUND):
+        return None
+    match = _NOT_RUNNABLE.search(seen.output[-_COMPLAINT_WINDOW:])
+    if not match:
+        return None
+    complaint = match[0]
+    if seen.exit_code == _PYTHON_USAGE_ERROR and "can't open file" not in complaint:
+        return None  # many programs that did start exit with this code too
+    return complaint
+
+
+def _read_success(seen: Observation, check: Check) -> Reading:
+    passed = Reading(Verdict.PASS)
+    if check.fail_on_leak:
+        passed = replace(passed, survivors=tuple(seen.survivors))
+    if not check.metric:
+        return passed
+    number = (seen.metric or "").rstrip(".")  # a pattern such as `[\d.]+` takes a sentence's full stop too
+    try:
+        return replace(passed, value=float(number))
+    except ValueError:
+        return Reading.skip("the canary printed no number that matches --metric")
+
+
+def _read_failure(seen: Observation, check: Check) -> Reading:
     if seen.expected is not None:
-        return Reading(Verdict.FAIL, signature)
+        signature = Signature(FailureKind.EXPECTED, seen.expected.strip())
+        return Reading(Verdict.FAIL, _without_trial_paths(signature, seen))
+    signature = _without_trial_paths(_signature(seen), seen)
     if check.expect:
         signature = replace(signature, unexpected=True)
     return Reading(Verdict.FAIL, signature, machine_fault=bool(MACHINE_FAULT.search(seen.output)))
 
 
-def _read_success(seen: Observation, check: Check) -> Reading:
-    passed = Reading(Verdict.PASS, survivors=tuple(seen.survivors) if check.fail_on_leak else ())
-    if not check.metric:
-        return passed
-    with suppress(ValueError):
-        return replace(passed, value=float((seen.metric or "").rstrip(".")))
-    return Reading.skip("the canary printed no number that matches --metric")
+def _without_trial_paths(signature: Signature, seen: Observation) -> Signature:
+    """Make the message's paths relative to site-packages. It ends up in a comment, long after the venv is gone."""
+    site_packages = seen.variables.get("BISECT_DEPS_SITE_PACKAGES")
+    return replace(signature, message=signature.message.replace(f"{site_packages}/", ""))
 
 
 def _signature(seen: Observation) -> Signature:
     if seen.timed_out:
         return Signature(FailureKind.TIMEOUT, f"timed out after {seen.seconds:.0f} s")
-    code = seen.exit_code or 0
-    # A shell reports its child's death by signal N as 128 + N.
-    if (number := -code if code < 0 else code - 128) in set(signal.Signals):
-        name = signal.Signals(number).name
-        return Signature(FailureKind.SIGNAL, f"killed by {name}", name, seen.stage)
-    words = last_words(seen.output)
-    bare = re.sub(r"\d+", "<n>", steady(words))
-    found = exception_signature(seen.output) or Signature(
-        FailureKind.EXIT_CODE, f"exit {code}: {words}".rstrip(": "), f"{code}: {bare}"
-    )
+    exit_code = seen.exit_code or 0
+    if name := _fatal_signal(exit_code):
+        return Signature(FailureKind.SIGNAL, f"killed by {name}", identity=name, stage=seen.stage)
+    signature = exception_signature(seen.output) or _exit_code_signature(exit_code, seen.output)
     if seen.stage is Stage.INSTALL:
-        package = re.split(r"==| ", seen.output)[0]
-        return replace(found, stage=seen.stage, package=package, message=f"{package} fails to install: {found.message}")
+        package = re.split(r"==| ", seen.output)[0]  # the output opens with `lib==1.0` or `lib @ URL`
+        message = f"{package} fails to install: {signature.message}"
+        return replace(signature, stage=seen.stage, package=package, message=message)
     if seen.stage is Stage.SETUP:
-        return replace(found, stage=seen.stage, message=f"--setup failed: {found.message}")
-    return found
+        return replace(signature, stage=seen.stage, message=f"--setup failed: {signature.message}")
+    return signature
 
 
-def why_not_runnable(seen: Observation) -> str | None:
-    """The shell's or Python's complaint, if the command itself was not found or could not be started."""
-    complaint = _NOT_RUNNABLE.search(seen.output[-2000:]) if seen.exit_code in (2, 126, 127) else None
-    return complaint[0] if complaint and (seen.exit_code != 2 or "can't open file" in complaint[0]) else None
+def _fatal_signal(exit_code: int) -> str | None:
+    """Return the name of the signal that this exit code stands for, if there is one."""
+    number = exit_code - _SHELL_SIGNAL_BASE
+    if exit_code < 0:  # the shell itself was killed
+        number = -exit_code
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return None
+
+
+def _exit_code_signature(exit_code: int, output: str) -> Signature:
+    """Identify a failure without a traceback by its exit code and its last words, whatever numbers they hold."""
+    words = last_words(output)
+    without_numbers = re.sub(r"\d+", "<n>", steady(words))
+    message = f"exit {exit_code}: {words}".rstrip(": ")
+    return Signature(FailureKind.EXIT_CODE, message, identity=f"{exit_code}: {without_numbers}")
