@@ -14,11 +14,20 @@ from tests.project import IMPORT_LIB, python, silently_fails_if, uv
 GIB = 1 << 30
 
 
+def inheriting(devices):
+    """The variables of a user with this CUDA_VISIBLE_DEVICES, where None leaves it unset."""
+    if devices is None:
+        return {}
+    return {"CUDA_VISIBLE_DEVICES": devices}
+
+
 @pytest.fixture
 def nvml(monkeypatch):
     """Four devices. Set `used[device]` to bytes or to an error, or `driver` to False."""
     fake = types.ModuleType("pynvml")
-    fake.NVMLError, fake.driver, fake.used = type("NVMLError", (Exception,), {}), True, [0] * 4
+    fake.NVMLError = type("NVMLError", (Exception,), {})
+    fake.driver = True
+    fake.used = [0] * 4
 
     def initialise():
         if not fake.driver:
@@ -29,10 +38,14 @@ def nvml(monkeypatch):
             raise fake.used[device]
         return types.SimpleNamespace(used=fake.used[device], total=80 * GIB)
 
-    fake.nvmlInit, fake.nvmlDeviceGetMemoryInfo = initialise, memory
-    fake.nvmlSystemGetCudaDriverVersion, fake.nvmlSystemGetDriverVersion = lambda: 12040, lambda: "550.1"
-    fake.nvmlDeviceGetCount, fake.nvmlDeviceGetName = lambda: 4, lambda device: "Stand-in"
-    fake.nvmlDeviceGetHandleByIndex, fake.nvmlDeviceGetHandleByUUID = int, lambda uuid: int(uuid[-1])
+    fake.nvmlInit = initialise
+    fake.nvmlDeviceGetMemoryInfo = memory
+    fake.nvmlSystemGetCudaDriverVersion = lambda: 12040
+    fake.nvmlSystemGetDriverVersion = lambda: "550.1"
+    fake.nvmlDeviceGetCount = lambda: 4
+    fake.nvmlDeviceGetName = lambda device: "Stand-in"
+    fake.nvmlDeviceGetHandleByIndex = int
+    fake.nvmlDeviceGetHandleByUUID = lambda uuid: int(uuid[-1])
     monkeypatch.setitem(sys.modules, "pynvml", fake)
     monkeypatch.setattr(gpus, "PATIENCE", 0.2)
     return fake
@@ -43,7 +56,7 @@ def twelve(index, project):
     names = [f"p{number}" for number in range(12)]
     for name in names:
         index.releases(name, "1.0 1.1")
-    project.locks(*(" ".join(f"{name}=={version}" for name in names) for version in ("1.0", "1.1")))
+    project.locks(" ".join(f"{name}==1.0" for name in names), " ".join(f"{name}==1.1" for name in names))
     return project
 
 
@@ -58,7 +71,7 @@ def twelve(index, project):
     ],
 )
 def test_slots(nvml, asked, each, inherited, slots):
-    assert gpus.Gpus().slots(asked, each, {"CUDA_VISIBLE_DEVICES": inherited} if inherited else {}) == slots
+    assert gpus.Gpus().slots(asked, each, inheriting(inherited)) == slots
 
 
 @pytest.mark.parametrize(
@@ -74,7 +87,7 @@ def test_slots(nvml, asked, each, inherited, slots):
 )
 def test_impossible_slots(nvml, asked, each, inherited, cause):
     with pytest.raises(BisectError, match=cause):
-        gpus.Gpus().slots(asked, each, {} if inherited is None else {"CUDA_VISIBLE_DEVICES": inherited})
+        gpus.Gpus().slots(asked, each, inheriting(inherited))
 
 
 def test_no_two_running_trials_share_a_device(nvml, twelve):
@@ -114,10 +127,10 @@ def wheel_libraries(index, project, monkeypatch):
     return project
 
 
-@pytest.mark.parametrize("off", [False, True])
-def test_the_wheels_libraries_come_first(nvml, wheel_libraries, off):
+@pytest.mark.parametrize(("off", "folders"), [(False, ["lib", "toolkit"]), (True, ["toolkit"])])
+def test_the_wheels_libraries_come_first(nvml, wheel_libraries, off, folders):
     result = wheel_libraries.bisect('echo "$LD_LIBRARY_PATH"; exit 1', no_wheel_libs=off, gpus="0")
-    assert [entry.rpartition("/")[2] for entry in result.output.split(":")] == ["lib", "toolkit"][off:]
+    assert [entry.rpartition("/")[2] for entry in result.output.split(":")] == folders
     assert ("LD_LIBRARY_PATH" in result.machine.changed_variables) != off
     assert any("the driver has only CUDA 12.4" in note for note in result.notes)
 

@@ -1,4 +1,4 @@
-"""GPUs: cut into slots, and checked through NVML before each trial. We never reset a device or end others' work."""
+"""This machine's GPUs, checked through NVML before each trial. We never reset a device or end others' work."""
 
 from __future__ import annotations
 
@@ -9,107 +9,103 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from bisect_deps.model.errors import BisectError
+from bisect_deps.trials.pools.slots import cut_into_slots
 
-PATIENCE = 30.0  # for memory to come back
-SLACK = 256 << 20
-LARGEST_BASELINE = 0.1  # the share of a device that may be in use from the start, as by a desktop
+MIB = 1 << 20
+PATIENCE = 30.0  # seconds for memory to come back
+POLL_INTERVAL = 0.1
+TOLERATED_MEMORY = 256 * MIB  # above a device's baseline
+# The baseline is what a device had in use from the start, as for a desktop. It may reach the larger of these two.
+LARGEST_BASELINE_SHARE = 0.1
+LARGEST_BASELINE_BYTES = 768 * MIB
 
 
 @dataclass(frozen=True)
 class Driver:
     version: str
-    cuda: str
-    names: list[str]
+    cuda: str  # the newest CUDA that it supports, as in `12.4`
+    names: list[str]  # of its devices
+
+    @property
+    def cuda_major(self) -> int:
+        return int(self.cuda.split(".")[0])
 
 
 class Gpus:
-    """With no driver, `driver` is None and every device counts as healthy."""
+    """The devices, each known by its index or UUID. With no driver, `driver` is None and all count as healthy."""
 
     def __init__(self) -> None:
         import pynvml
 
-        self.nvml: Any = pynvml
+        self._nvml: Any = pynvml
+        self._baselines: dict[str, int] = {}
         self.driver: Driver | None = None
-        self._baseline: dict[str, int] = {}
         with suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
-            cuda = pynvml.nvmlSystemGetCudaDriverVersion()
-            names = [self._name(str(index)) for index in range(pynvml.nvmlDeviceGetCount())]
-            self.driver = Driver(str(pynvml.nvmlSystemGetDriverVersion()), f"{cuda // 1000}.{cuda % 1000 // 10}", names)
-
-    def _handle(self, device: str) -> Any:
-        if device.isdigit():
-            return self.nvml.nvmlDeviceGetHandleByIndex(int(device))
-        return self.nvml.nvmlDeviceGetHandleByUUID(device)
-
-    def _name(self, device: str) -> str:
-        try:
-            return str(self.nvml.nvmlDeviceGetName(self._handle(device)))
-        except self.nvml.NVMLError:
-            return "unknown"
+            self.driver = self._describe_driver()
 
     def slots(self, asked: str, per_trial: int, environ: Mapping[str, str]) -> list[list[str]]:
-        devices = self._devices(asked, environ.get("CUDA_VISIBLE_DEVICES"))
-        if len(set(devices)) < len(devices):
-            raise BisectError(f"--gpus {asked} names a device twice")
-        if len(devices) < per_trial:
-            raise BisectError(f"a trial needs {per_trial} GPU(s), and --gpus {asked} gives {len(devices)}")
-        return [devices[start : start + per_trial] for start in range(0, len(devices) - per_trial + 1, per_trial)]
-
-    def _devices(self, asked: str, inherited: str | None) -> list[str]:
-        visible = (
-            None
-            if inherited is None
-            else [each.strip() for each in inherited.split(",") if each.strip() not in ("", "-1")]
-        )
-        if asked == "all":
-            if not self.driver:
-                raise BisectError("--gpus all: no NVIDIA driver answers; list the devices (--gpus 0,1) or leave it out")
-            return [str(index) for index in range(len(self.driver.names))] if visible is None else visible
-        devices = [each.strip() for each in asked.split(",")]
-        if not all(each.isdigit() or each.startswith(("GPU-", "MIG-")) for each in devices):
-            raise BisectError(f"--gpus takes `all`, or indexes or UUIDs such as 0,1; not {asked!r}")
-        if visible is None:
-            if self.driver and (
-                absent := [each for each in devices if each.isdigit() and int(each) >= len(self.driver.names)]
-            ):
-                raise BisectError(f"--gpus names device {absent[0]}, and this machine has {len(self.driver.names)}")
-            return devices
-        if set(devices) <= set(visible):
-            return devices
-        if all(each.isdigit() and int(each) < len(visible) for each in devices):
-            return [visible[int(each)] for each in devices]  # as CUDA would count them in this process
-        raise BisectError(f"--gpus {asked} is not within the inherited CUDA_VISIBLE_DEVICES={inherited}")
+        """Return the devices that --gpus names, in groups of `per_trial`."""
+        device_count = len(self.driver.names) if self.driver else None
+        return cut_into_slots(asked, per_trial, environ.get("CUDA_VISIBLE_DEVICES"), device_count)
 
     def trouble(self, devices: list[str], stop: threading.Event) -> str | None:
-        """Why these devices cannot give a verdict, after a bounded wait for them to come clean."""
+        """Return why these devices cannot give a verdict, or None. Wait a while for their memory to come back."""
+        if not self.driver:
+            return None
         deadline = time.monotonic() + PATIENCE
-        for device in devices if self.driver else ():
+        for device in devices:
             try:
                 if self._has_ecc_errors(device):
                     return f"GPU {device} has uncorrected ECC errors"
-                while (excess := self._excess(device)) > 0 and not stop.wait(0.1):
-                    if time.monotonic() > deadline:
-                        return f"GPU {device} still holds {(excess + SLACK) >> 20} MiB of other processes' memory"
-            except self.nvml.NVMLError as error:
+                if held := self._wait_for_memory(device, deadline, stop):
+                    return f"GPU {device} still holds {held // MIB} MiB of other processes' memory"
+            except self._nvml.NVMLError as error:
                 if not _is_unsupported(error):
                     return f"GPU {device} does not answer: {error}"
         return None
 
-    def _excess(self, device: str) -> int:
-        memory = self.nvml.nvmlDeviceGetMemoryInfo(self._handle(device))
-        allowed = min(memory.used, max(int(memory.total * LARGEST_BASELINE), 3 * SLACK))
-        return int(memory.used - self._baseline.setdefault(device, allowed) - SLACK)
+    def _describe_driver(self) -> Driver:
+        major, rest = divmod(self._nvml.nvmlSystemGetCudaDriverVersion(), 1000)  # 12040 means 12.4
+        names = [self._name(str(index)) for index in range(self._nvml.nvmlDeviceGetCount())]
+        return Driver(str(self._nvml.nvmlSystemGetDriverVersion()), f"{major}.{rest // 10}", names)
+
+    def _handle(self, device: str) -> Any:
+        if device.isdigit():
+            return self._nvml.nvmlDeviceGetHandleByIndex(int(device))
+        return self._nvml.nvmlDeviceGetHandleByUUID(device)
+
+    def _name(self, device: str) -> str:
+        try:
+            return str(self._nvml.nvmlDeviceGetName(self._handle(device)))
+        except self._nvml.NVMLError:
+            return "unknown"
+
+    def _wait_for_memory(self, device: str, deadline: float, stop: threading.Event) -> int:
+        """Return the bytes that others still hold at the deadline, or 0 once the device is clean or `stop` is set."""
+        while True:
+            held = self._memory_above_baseline(device)
+            if held <= TOLERATED_MEMORY or stop.wait(POLL_INTERVAL):
+                return 0
+            if time.monotonic() > deadline:
+                return held
+
+    def _memory_above_baseline(self, device: str) -> int:
+        """Return the bytes in use above the device's baseline. The first call for a device sets its baseline."""
+        memory = self._nvml.nvmlDeviceGetMemoryInfo(self._handle(device))
+        largest_baseline = max(int(memory.total * LARGEST_BASELINE_SHARE), LARGEST_BASELINE_BYTES)
+        baseline = self._baselines.setdefault(device, min(memory.used, largest_baseline))
+        return int(memory.used - baseline)
 
     def _has_ecc_errors(self, device: str) -> bool:
         try:
-            kind, since = self.nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, self.nvml.NVML_VOLATILE_ECC
-            return bool(self.nvml.nvmlDeviceGetTotalEccErrors(self._handle(device), kind, since))
-        except (self.nvml.NVMLError, AttributeError):
+            uncorrected = self._nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+            since_driver_load = self._nvml.NVML_VOLATILE_ECC
+            return bool(self._nvml.nvmlDeviceGetTotalEccErrors(self._handle(device), uncorrected, since_driver_load))
+        except (self._nvml.NVMLError, AttributeError):
             return False  # most cards have no ECC; a lost one is caught by the next question
 
 
 def _is_unsupported(error: Exception) -> bool:
-    """Shared-memory devices and MIG slices do not answer every question, and are healthy all the same."""
+    """Whether NVML only declined to answer. Shared-memory devices and MIG slices do, and are healthy all the same."""
     return type(error).__name__.endswith(("NotSupported", "NoPermission", "NotFound"))

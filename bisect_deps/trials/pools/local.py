@@ -1,11 +1,12 @@
-"""Runs trials side by side on this machine: one long-lived thread a slot."""
+"""Runs trials side by side on this machine, with one long-lived thread for each worker."""
 
 from __future__ import annotations
 
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 from bisect_deps.model.errors import BisectError
@@ -16,38 +17,46 @@ from bisect_deps.trials.worker import Worker
 
 
 class Pool(Protocol):
+    """Runs jobs in the background, and hands them back as they end."""
+
     lost: int  # trials that were started and never heard of again
 
     @property
     def size(self) -> int:
         """How many trials can run at once."""
 
-    def submit(self, job: Job) -> None: ...
+    def submit(self, job: Job) -> None:
+        """Start the job as soon as there is room."""
 
     def cancel(self, job: Job) -> None:
-        """The job still comes back from `next_done`."""
+        """End the job early. It still comes back from `next_done`."""
 
-    def next_done(self) -> tuple[Job, Observation]: ...
+    def next_done(self) -> tuple[Job, Observation]:
+        """Wait for any job to end, and return it with what happened."""
 
     def close(self) -> None:
         """End all trials, and wait until they are gone."""
 
 
 class LocalPool:
+    """A `Pool` of these workers. There may be more slots of devices than workers; spare ones replace sick ones."""
+
     lost = 0
 
     def __init__(
         self, workers: Sequence[Worker], slots: Sequence[list[str]], gpus: Gpus | None, note: Callable[[str], None]
     ) -> None:
-        """There may be more slots of devices than workers; the spare ones stand in for sick ones."""
-        self.size, self._gpus, self._note = len(workers), gpus, note
-        self._first, self._spare = dict(zip(workers, slots, strict=False)), list(slots[len(workers) :])
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self.size = len(workers)  # shrinks when a worker is left without healthy devices
+        self._workers = workers
+        self._gpus = gpus
+        self._note = note
+        self._first_slots = dict(zip(workers, slots, strict=False))
+        self._spare_slots = list(slots[len(workers) :])
+        self._lock = threading.Lock()  # for `size` and the spare slots
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()  # None tells one worker to end
         self._done: queue.SimpleQueue[tuple[Job, Observation] | BaseException] = queue.SimpleQueue()
-        self._stops: dict[int, threading.Event] = {}
-        self._lock, self._threads = threading.Lock(), len(workers)
-        serve = _in_parallel(self._serve, workers) if len(workers) > 1 else lambda: self._serve(workers[0])
-        self._thread = threading.Thread(target=serve, daemon=True)
+        self._stops: dict[int, threading.Event] = {}  # by job number
+        self._thread = threading.Thread(target=_serving_all(self._serve, workers), daemon=True)
         self._thread.start()
 
     def submit(self, job: Job) -> None:
@@ -66,29 +75,40 @@ class LocalPool:
     def close(self) -> None:
         for stop in self._stops.values():
             stop.set()
-        for _ in range(self._threads):
+        for _ in self._workers:
             self._jobs.put(None)
         self._thread.join()
 
     def _serve(self, worker: Worker) -> None:
-        devices = self._first.get(worker, [])
+        """Run jobs on this worker until the pool closes, or no healthy devices are left for it."""
+        devices = self._first_slots.get(worker, [])
         while job := self._jobs.get():
             stop = self._stops[job.number]
             try:
-                while self._gpus and devices and (trouble := self._gpus.trouble(devices, stop)):
+                while trouble := self._trouble_with(devices, stop):
                     self._note(f"{trouble}; it is out of the pool")
-                    if not (devices := self._take_slot()):
-                        self._retire(job, trouble)
+                    devices = self._take_spare_slot()
+                    if not devices:
+                        self._retire_worker(job, trouble)
                         return
-                self._done.put((job, worker.run(job, _choosing(devices, worker), stop)))
+                seen = worker.run(job, _device_variables(devices, worker.site.environ), stop)
+                self._done.put((job, seen))
             except BaseException as error:  # raised again in the thread that waits
                 self._done.put(error)
 
-    def _take_slot(self) -> list[str]:
-        with self._lock:
-            return self._spare.pop(0) if self._spare else []
+    def _trouble_with(self, devices: list[str], stop: threading.Event) -> str | None:
+        if not self._gpus or not devices:
+            return None
+        return self._gpus.trouble(devices, stop)
 
-    def _retire(self, job: Job, trouble: str) -> None:
+    def _take_spare_slot(self) -> list[str]:
+        with self._lock:
+            if not self._spare_slots:
+                return []
+            return self._spare_slots.pop(0)
+
+    def _retire_worker(self, job: Job, trouble: str) -> None:
+        """Leave the job to the other workers, or fail it if there are none."""
         with self._lock:
             self.size -= 1
             if self.size:
@@ -97,19 +117,26 @@ class LocalPool:
                 self._done.put(BisectError(f"no usable GPU is left: {trouble}"))
 
 
-def _choosing(devices: list[str], worker: Worker) -> dict[str, str]:
+def _device_variables(devices: list[str], user_environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that give a trial these devices and no others."""
     if not devices:
         return {}
-    # NVML counts devices by bus, and CUDA by speed unless told otherwise.
-    counted = worker.site.environ.keys() & {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}
-    return {"CUDA_VISIBLE_DEVICES": ",".join(devices), **({} if counted else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})}
+    variables = {"CUDA_VISIBLE_DEVICES": ",".join(devices)}
+    user_has_a_numbering = "CUDA_VISIBLE_DEVICES" in user_environ or "CUDA_DEVICE_ORDER" in user_environ
+    if not user_has_a_numbering:  # NVML counts devices by bus, and CUDA by speed unless told otherwise
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return variables
 
 
-def _in_parallel(serve: Callable[[Worker], None], workers: Sequence[Worker]) -> Callable[[], object]:
-    before = set(os.environ)
+def _serving_all(serve: Callable[[Worker], None], workers: Sequence[Worker]) -> Callable[[], object]:
+    """Return a function that calls `serve` for all workers at once, and waits for every call."""
+    if len(workers) == 1:
+        return partial(serve, workers[0])
+    names_before = set(os.environ)
     from joblib import Parallel, delayed
 
-    for name in set(os.environ) - before:  # importing joblib sets OpenMP variables, which a later run would pass on
+    # Importing joblib sets OpenMP variables, which a later run in this process would pass on to its canary.
+    for name in set(os.environ) - names_before:
         del os.environ[name]
     parallel = Parallel(n_jobs=len(workers), backend="threading", batch_size=1)
-    return lambda: parallel(delayed(serve)(worker) for worker in workers)
+    return partial(parallel, [delayed(serve)(worker) for worker in workers])

@@ -1,0 +1,91 @@
+"""One trial on a Ray worker. It builds its own environment there, in a shipped copy of the user's directory."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bisect_deps.index.uv import Uv
+from bisect_deps.installs.store import Store
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.observations import Observation
+from bisect_deps.trials.jobs import Job, Site
+from bisect_deps.trials.pools.gpus import Gpus
+from bisect_deps.trials.worker import Worker
+from bisect_deps.trials.workspace import Workspace
+
+POLL_INTERVAL = 0.2  # seconds between two looks at the board
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    seen: Observation
+    log: bytes  # its content, since the file stays behind on the worker
+
+
+class CancellationBoard:
+    """An actor that tells workers which trials are cancelled. Ray's own cancelling would lose the trial's log."""
+
+    def __init__(self) -> None:
+        self._cancelled: set[int] = set()
+
+    def cancel(self, number: int) -> None:
+        self._cancelled.add(number)
+
+    def is_cancelled(self, number: int) -> bool:
+        return number in self._cancelled
+
+
+def run_task(site: Site, job: Job, named: list[str], board: Any) -> TaskResult:
+    """Run the job here. `named` holds the files that the canary names, and `board` is a CancellationBoard's handle."""
+    for path in named:
+        if not os.path.exists(path):
+            raise BisectError(f"the canary names {path}, which was not shipped; Ray leaves out what .gitignore lists")
+    with _watching_for_cancellation(board, job) as stop:
+        devices = _checked_device_variables(stop)
+        parent = Path(tempfile.gettempdir(), f"bisect-deps.{os.getuid()}")
+        with closing(Workspace(parent)) as workspace:
+            store = Store(Uv(site.access), site.interpreter, site.base, workspace.subfolder("store"))
+            worker = Worker(site, store, workspace, slot=0, note=lambda text: None)
+            log = workspace.folder / "trial.log"
+            job_here = replace(job, log=str(log), check=replace(job.check, directory=os.getcwd()))
+            seen = worker.run(job_here, devices, stop)
+            return TaskResult(seen, log.read_bytes())
+
+
+@contextmanager
+def _watching_for_cancellation(board: Any, job: Job) -> Iterator[threading.Event]:
+    """Yield an event that is set once the board says that the job is cancelled."""
+    import ray
+
+    stop = threading.Event()
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(POLL_INTERVAL):
+            if ray.get(board.is_cancelled.remote(job.number)):
+                stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield stop
+    finally:
+        finished.set()
+
+
+def _checked_device_variables(stop: threading.Event) -> dict[str, str]:
+    """Return Ray's choice of GPUs, once they are found healthy. No other variable of Ray's reaches the canary."""
+    import ray
+
+    if not ray.get_gpu_ids():
+        return {}
+    devices = os.environ["CUDA_VISIBLE_DEVICES"]
+    if trouble := Gpus().trouble(devices.split(","), stop):
+        raise RuntimeError(trouble)  # costs a retry, like a lost worker
+    return {"CUDA_VISIBLE_DEVICES": devices}
