@@ -1,5 +1,5 @@
-"""Mix -> venv -> canary -> verdict.
+"""From a mix to a verdict: build its environment, run the canary there, and read what happened.
 
-uv installs each release once, into a store. A slot's venv is made of copies from there, so a canary can spoil neither
-the store nor uv's cache, and between trials only what differs is copied.
+A pool hands each job to a worker. The worker fills its environment with the mix, runs the canary under a supervisor,
+and returns an observation. The journal stores the observation, and `verdicts.py` says what it means.
 """

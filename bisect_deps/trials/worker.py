@@ -4,140 +4,204 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from bisect_deps.installs.contents import Broken, Contents, Unavailable, installed_in
+from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.installs.store import Store
-from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.model.packages import Package
 from bisect_deps.trials.environment import variables
-from bisect_deps.trials.environment.imports import read_imports
+from bisect_deps.trials.environment.edits import EditWatch
+from bisect_deps.trials.environment.imports import TRACES, discard_traces
+from bisect_deps.trials.environment.interface import Environment, InstallPlan
 from bisect_deps.trials.environment.venv import Venv
 from bisect_deps.trials.jobs import Job, Site
 from bisect_deps.trials.process.output import Output
-from bisect_deps.trials.process.supervised import LONG_SILENCE, Supervised
+from bisect_deps.trials.process.supervised import LONG_SILENCE, Command, Supervised
 from bisect_deps.trials.workspace import Workspace, remove_tree
 
-GRACE = 3.0  # for processes to end by themselves, before they count as leaked
+GRACE = 3.0  # seconds for processes to end by themselves, before they count as leaked
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A job under way, and what it holds until it ends."""
+
+    job: Job
+    devices: Mapping[str, str]
+    stop: threading.Event
+    began: float  # by the monotonic clock
+    folder: Path
+    output: Output
+    canary_supervisor: Supervised
+
+    @property
+    def gpus(self) -> str | None:
+        return self.devices.get("CUDA_VISIBLE_DEVICES")
+
+
+@dataclass(frozen=True)
+class _Installed:
+    """A mix that is in place, and ready for commands."""
+
+    packages: Mapping[str, Contents]  # the base environment's included
+    environ: Mapping[str, str]
+    finished_ns: int  # by the wall clock, as the times of files are
+    seen: Observation
 
 
 class Worker:
-    """Runs one slot's trials, one after another."""
+    """Runs one slot's trials, one after another, in one environment."""
 
     def __init__(self, site: Site, store: Store, workspace: Workspace, slot: int, note: Callable[[str], None]) -> None:
-        self.site, self.store, self.workspace, self.note = site, store, workspace, note
-        self.venv = Venv(store.uv, site.interpreter.executable, workspace.subfolder(f"slot-{slot}"))
+        self.site = site
+        self._store = store
+        self._workspace = workspace
+        self._note = note
+        folder = workspace.subfolder(f"slot-{slot}")
+        self._environment: Environment = Venv(store.uv, site.interpreter, folder, has_base=site.base is not None)
 
     def run(self, job: Job, devices: Mapping[str, str], stop: threading.Event) -> Observation:
-        """`devices` holds the variables that choose the trial's GPUs."""
-        began, folder = time.monotonic(), self.workspace.short / str(job.number)
+        """Run one trial. `devices` holds the variables that choose its GPUs, and setting `stop` cancels it."""
+        with self._open_trial(job, devices, stop) as trial:
+            if failure := self._fetch(trial):
+                return failure
+            installed = self._install(trial)
+            seen = self._run_setup(trial, installed)
+            if stop.is_set():
+                return _as_cancelled(seen)
+            if job.check.setup and seen.exit_code != 0:
+                return seen
+            seen = self._run_canary(trial, installed, seen)
+            return self._add_imports(trial, installed, seen)
+
+    @contextmanager
+    def _open_trial(self, job: Job, devices: Mapping[str, str], stop: threading.Event) -> Iterator[_Trial]:
+        began = time.monotonic()
+        folder = self._workspace.short_folder / str(job.number)
         with ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)
             output = cleanup.enter_context(closing(Output(job.check, Path(job.log), self.site.redactor)))
-            supervised = cleanup.enter_context(closing(Supervised()))
-            seen = Observation(Stage.INSTALL, log=job.log, gpus=devices.get("CUDA_VISIBLE_DEVICES"))
-            for package, fetched in self.store.fetch_mix(job.mix).items():
-                if isinstance(fetched, Broken | Unavailable):
-                    text = fetched.output if isinstance(fetched, Broken) else fetched.message
-                    output.feed(f"{package.requirement} cannot be installed\n{text}\n".encode())
-                    stage = Stage.INSTALL if isinstance(fetched, Broken) else Stage.FETCH
-                    return replace(
-                        seen, stage=stage, exit_code=1, output=output.text, expected=output.matches.get("expect")
-                    )
-            packages = self._prepare(job, folder)
-            libraries = variables.wheel_libraries(packages.values()) if job.mix.wheel_libs else []
-            changes = {**variables.changes_for(self.site, self.venv, folder, libraries), **devices}
-            seen = replace(
-                seen, variables=self.site.redactor.everywhere(changes), install_seconds=time.monotonic() - began
-            )
-            environ, since = variables.applied(self.site.environ, changes), time.time_ns()
-            if job.check.setup and not stop.is_set():
-                seen = self._set_up(job, seen, environ, output, stop)
-            if stop.is_set() or (job.check.setup and seen.exit_code != 0):
-                return replace(seen, exit_code=None, timed_out=False) if stop.is_set() else seen
-            before = installed_in(self.venv.site)
-            seen = self._execute(supervised, Stage.CANARY, job, seen, environ, output, stop)
-            if not seen.cancelled:
-                self._refuse_changes(job, before, "the canary")
-            if self.site.base:
-                self.venv.check_base_is_intact(since)
-            imports = read_imports(folder / ".imports", self.venv, self.site.interpreter.stdlib, packages)
-            return replace(seen, **asdict(imports))
+            supervisor = cleanup.enter_context(closing(Supervised()))  # it starts up while we install
+            yield _Trial(job, devices, stop, began, folder, output, supervisor)
 
-    def _prepare(self, job: Job, folder: Path) -> dict[str, Contents]:
-        beneath = {name: each for name, each in self.store.base.packages.items() if name not in job.searched}
-        packages = {**beneath, **self.store.contents(job.mix)}
-        self.venv.sync(packages, job.mix.winners, self.store.base.loose_files)
+    def _fetch(self, trial: _Trial) -> Observation | None:
+        """Get the mix's releases into the store. Return the trial's observation if one of them cannot be had."""
+        for package, fetched in self._store.fetch_mix(trial.job.mix).items():
+            if isinstance(fetched, Unavailable):
+                return _not_installable(trial, package, Stage.FETCH, fetched.message)
+            if isinstance(fetched, Broken):
+                return _not_installable(trial, package, Stage.INSTALL, fetched.output)
+        return None
+
+    def _install(self, trial: _Trial) -> _Installed:
+        """Fill the environment and the trial's folder, and work out the variables that its commands get."""
+        job = trial.job
+        plan = self._plan(job)
+        self._environment.sync(plan)
         if job.check.metric:  # a time that is measured must not depend on what earlier trials compiled
-            remove_tree(self.venv.bytecode)
-        for name in "tmp", ".imports":
-            (folder / name).mkdir(parents=True)
-        for name, text in job.check.files.items():
-            (folder / name).write_text(text)
-        return packages
+            self._environment.clear_bytecode()
+        _fill_folder(trial)
 
-    def _set_up(
-        self, job: Job, seen: Observation, environ: dict[str, str], output: Output, stop: threading.Event
-    ) -> Observation:
-        before = installed_in(self.venv.site)
-        seen = self._execute(Supervised(), Stage.SETUP, job, seen, environ, output, stop)
+        libraries = []
+        if job.mix.wheel_libs:
+            libraries = variables.wheel_libraries(plan.packages.values())
+        changes = variables.changes_for(self.site, self._environment, trial.folder, libraries)
+        changes.update(trial.devices)
+        seen = Observation(
+            Stage.INSTALL,
+            log=job.log,
+            gpus=trial.gpus,
+            variables=self.site.redactor.everywhere(changes),
+            install_seconds=time.monotonic() - trial.began,
+        )
+        return _Installed(plan.packages, variables.applied(self.site.environ, changes), time.time_ns(), seen)
+
+    def _plan(self, job: Job) -> InstallPlan:
+        """Lay the mix over the base environment. A searched package that the mix lacks must be absent."""
+        base = self._store.base
+        packages = {name: contents for name, contents in base.packages.items() if name not in job.searched}
+        packages.update(self._store.contents(job.mix))
+        return InstallPlan(packages, job.mix.winners, base.loose_files)
+
+    def _run_setup(self, trial: _Trial, installed: _Installed) -> Observation:
+        """Run --setup, if there is one, and record what it changed."""
+        check = trial.job.check
+        if not check.setup or trial.stop.is_set():
+            return installed.seen
+        watch = EditWatch(self._environment)
+        command = Command(check.setup, check.directory, installed.environ)
+        seen = self._execute(trial, Supervised(), command, replace(installed.seen, stage=Stage.SETUP))
         if seen.exit_code != 0:
             return seen
-        output.restart()
-        self._refuse_changes(job, before, "--setup")
-        after = installed_in(self.venv.site)
-        moved = sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
-        changes = [
-            f"installed {after[name].removesuffix('.dist-info')}" if name in after else f"removed {name}"
-            for name in moved
-        ]
-        theirs = {path for name, each in self.store.contents(job.mix).items() if name in moved for path in each.files}
-        touched = {"/".join(path.split("/")[:2]) for path in self.venv.edits() if path not in theirs}
-        changes += [f"changed or removed {path}" for path in sorted(touched)[:20]]
-        for trace in Path(environ["BISECT_DEPS_TRIAL_DIR"], ".imports").glob("*"):
-            trace.unlink()
+
+        watch.refuse_changes_to_searched(trial.job, "--setup")
+        changes = watch.describe_changes(self._store.contents(trial.job.mix))
+        # What the setup printed and imported says nothing about the canary.
+        trial.output.restart()
+        discard_traces(trial.folder)
         return replace(seen, setup_changes=changes, install_seconds=seen.install_seconds + seen.seconds)
 
-    def _execute(
-        self,
-        supervised: Supervised,
-        stage: Stage,
-        job: Job,
-        seen: Observation,
-        environ: dict[str, str],
-        output: Output,
-        stop: threading.Event,
-    ) -> Observation:
-        def on_silence() -> None:
-            self.note(
-                f"trial {job.number} has been silent for {LONG_SILENCE:g} s; if it hangs, --timeout SECONDS makes a "
-                f"hang a failure (log: {job.log})"
-            )
+    def _run_canary(self, trial: _Trial, installed: _Installed, seen: Observation) -> Observation:
+        """Run the canary, and raise BisectError if it changed files that it must leave alone."""
+        check = trial.job.check
+        watch = EditWatch(self._environment)
+        grace = GRACE if check.fail_on_leak else 0.0
+        command = Command(check.command, check.directory, installed.environ, timeout=check.timeout, grace=grace)
+        seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
+        if not seen.cancelled:
+            watch.refuse_changes_to_searched(trial.job, "the canary")
+        if self.site.base:
+            self._environment.check_base_is_intact(installed.finished_ns)
+        return seen
 
-        check = job.check
-        command = check.setup if stage is Stage.SETUP and check.setup else check.command
-        limits = (check.timeout, GRACE * check.fail_on_leak) if stage is Stage.CANARY else (None, 0.0)
-        ended = supervised.run((command, check.directory, environ), limits, output, stop, on_silence)
+    def _add_imports(self, trial: _Trial, installed: _Installed, seen: Observation) -> Observation:
+        imports = self._environment.collect_imports(trial.folder, installed.packages)
+        return replace(seen, loaded=imports.loaded, shadowed=imports.shadowed, elsewhere=imports.elsewhere)
+
+    def _execute(self, trial: _Trial, supervisor: Supervised, command: Command, seen: Observation) -> Observation:
+        """Run a command, and return `seen` with how it ended and what it printed."""
+        output = trial.output
+        ended = supervisor.run(command, output, trial.stop, on_silence=partial(self._note_silence, trial.job, command))
         return replace(
             seen,
-            **{**asdict(ended), "survivors": self.site.redactor.everywhere(ended.survivors)},
-            stage=stage,
+            exit_code=ended.exit_code,
+            timed_out=ended.timed_out,
+            survivors=self.site.redactor.everywhere(ended.survivors),
+            seconds=ended.seconds,
             output=output.text,
-            expected=output.matches.get("expect"),
-            skipped_on=output.matches.get("skip_on"),
-            metric=output.matches.get("metric"),
+            expected=output.expected,
+            skipped_on=output.skipped_on,
+            metric=output.metric,
         )
 
-    def _refuse_changes(self, job: Job, before: Mapping[str, str], actor: str) -> None:
-        after = installed_in(self.venv.site)
-        for name in sorted(job.searched):
-            if before.get(name, "").lower() != after.get(name, "").lower():
-                was, now = (each.get(name, "nothing").removesuffix(".dist-info") for each in (before, after))
-                raise BisectError(
-                    f"{actor} changed {name}, which is being searched: the trial had {was}, and now has {now}. "
-                    f"Take the install (such as `uv sync`) out of it, or leave the package alone with --hold {name}. "
-                    f"Log: {job.log}"
-                )
+    def _note_silence(self, job: Job, command: Command) -> None:
+        if command.timeout:  # a hang will end by itself
+            return
+        self._note(
+            f"trial {job.number} has been silent for {LONG_SILENCE:g} s; if it hangs, --timeout SECONDS makes a "
+            f"hang a failure (log: {job.log})"
+        )
+
+
+def _not_installable(trial: _Trial, package: Package, stage: Stage, cause: str) -> Observation:
+    output = trial.output
+    output.feed(f"{package.requirement} cannot be installed\n{cause}\n".encode())
+    return Observation(
+        stage, exit_code=1, output=output.text, expected=output.expected, gpus=trial.gpus, log=trial.job.log
+    )
+
+
+def _fill_folder(trial: _Trial) -> None:
+    for name in variables.TEMPORARY_FILES, TRACES:
+        (trial.folder / name).mkdir(parents=True)
+    for name, text in trial.job.check.files.items():
+        (trial.folder / name).write_text(text)
+
+
+def _as_cancelled(seen: Observation) -> Observation:
+    return replace(seen, exit_code=None, timed_out=False)

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from bisect_deps import BisectError
+from bisect_deps.index.interpreter import find
 from bisect_deps.trials import worker
-from bisect_deps.trials.process import supervised as process
+from bisect_deps.trials.process import supervised
 from examples.wheelhouse import source_tree
 from tests.project import IMPORT_LIB, git, is_alive, python, uv
 
@@ -24,7 +25,7 @@ def test_a_hang_is_a_failure_and_nothing_outlives_its_trial(index, project):
 
 
 def test_a_long_silence_gets_a_hint(broken_lib, monkeypatch):
-    monkeypatch.setattr(process, "LONG_SILENCE", 0.05)
+    monkeypatch.setattr(supervised, "LONG_SILENCE", 0.05)
     assert any("--timeout" in note for note in broken_lib.bisect("sleep 0.4; exit 1").notes)
 
 
@@ -67,7 +68,7 @@ def test_imports_are_seen_without_bytecode_and_the_tree_stays_clean(index, proje
     names = [f"p{number}" for number in range(16)]
     for name in names:
         index.releases(name, "1.0 1.1")
-    project.locks(*(" ".join(f"{name}=={version}" for name in names) for version in ("1.0", "1.1")))
+    project.locks(" ".join(f"{name}==1.0" for name in names), " ".join(f"{name}==1.1" for name in names))
     project.write("helper.py", "lib = __import__('p' + '9')")
     project.commit()
     result = project.bisect("python -B -c 'import helper; exit(helper.lib.VERSION != \"1.0\")'")
@@ -125,12 +126,17 @@ def test_a_flood_of_output_that_is_not_text_is_kept_short(index, project):
     assert Path(result.trials[1].log).stat().st_size < 20_000_000
 
 
+def read_env_dump(path):
+    """The variables that `env -0` wrote."""
+    return dict(pair.split("=", 1) for pair in path.read_text().split("\0") if pair)
+
+
 def test_the_canary_gets_the_users_environment_and_a_closed_stdin(broken_lib, monkeypatch):
     monkeypatch.setenv("MINE", "kept")
     for name in "LANG", "LC_ALL", "LC_CTYPE":
         monkeypatch.delenv(name, raising=False)
     result = broken_lib.bisect(f"cat; env -0 > env.$$; {IMPORT_LIB}", jobs=2)
-    seen = [dict(pair.split("=", 1) for pair in each.read_text().split("\0") if pair) for each in Path().glob("env.*")]
+    seen = [read_env_dump(path) for path in Path().glob("env.*")]
     for environ in filter(None, seen):
         differing = {name for name, value in environ.items() if os.environ.get(name) != value}
         assert differing - {"_", "SHLVL", "PWD", "OLDPWD"} <= set(result.machine.changed_variables)
@@ -144,10 +150,14 @@ def test_the_project_is_installed_as_it_stands(broken_lib):
     assert not Path("mine/mine.egg-info").exists()
 
 
-def test_trials_can_run_on_another_python(broken_lib):
-    from bisect_deps.index.interpreter import find
+def another_python():
+    for minor in sorted({8, 9, 10} - {sys.version_info.minor}):
+        if found := find(f"3.{minor}", lambda _: None):
+            return found
+    pytest.skip("no other Python is here")
 
-    others = (find(f"3.{minor}", lambda _: None) for minor in (8, 9, 10) if minor != sys.version_info.minor)
-    other = next(filter(None, others), None) or pytest.skip("no other Python is here")
+
+def test_trials_can_run_on_another_python(broken_lib):
+    other = another_python()
     check = python(f"import platform; assert platform.python_version() == {other.version!r}; import lib")
     assert broken_lib.culprit(check, python=other.executable).package == "lib"

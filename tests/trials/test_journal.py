@@ -17,14 +17,16 @@ from tests.project import IMPORT_LIB, ROOT, git, is_alive, wait_for
 HANGS_ON_THIRD = f"echo $$ >> runs; [ $(wc -l < runs) != 3 ] || exec sleep 600; {IMPORT_LIB}"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_the_same_command_resumes(broken_lib, ending):
+@pytest.mark.parametrize(
+    ("ending", "exit_code", "venvs_left"), [(signal.SIGINT, 130, 0), (signal.SIGTERM, 130, 0), (signal.SIGKILL, -9, 1)]
+)
+def test_the_same_command_resumes(broken_lib, ending, exit_code, venvs_left):
     with broken_lib.start("good.lock", "bad.lock", "--canary", HANGS_ON_THIRD) as first:
         wait_for(lambda: Path("runs").exists() and len(broken_lib.read("runs").split()) == 3)
         first.send_signal(ending)
         first.communicate(timeout=60)
     wait_for(lambda: not is_alive(broken_lib.read("runs").split()[2]))
-    assert (first.returncode, len(broken_lib.venvs())) == ((-9, 1) if ending == signal.SIGKILL else (130, 0))
+    assert (first.returncode, len(broken_lib.venvs())) == (exit_code, venvs_left)
     (journal,) = broken_lib.state.glob("journal/*")
     journal.write_bytes(journal.read_bytes() + b'{"mix": "torn')
     result = broken_lib.bisect(HANGS_ON_THIRD)
@@ -84,7 +86,7 @@ def test_a_full_disk_is_an_error_and_not_a_verdict(broken_lib, monkeypatch):
         raise OSError(28, "No space left on device", target)
 
     with monkeypatch.context() as patched, pytest.raises(BisectError, match="No space left"):
-        patched.setattr("bisect_deps.trials.environment.venv._copy", full)
+        patched.setattr("bisect_deps.trials.environment.syncing._copy", full)
         broken_lib.bisect()
     assert broken_lib.venvs() == [] and broken_lib.bisect().canary_runs == 4
 

@@ -1,4 +1,4 @@
-"""The canary's environment: the user's own, with the trial's venv active and nothing shared between trials."""
+"""The canary's variables: the user's own, with the trial's environment active and nothing shared between trials."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from bisect_deps.index.access import Access
+from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.installs.contents import Contents
-from bisect_deps.trials.environment.venv import Venv
+from bisect_deps.trials.environment.interface import Environment, VariableChanges
 from bisect_deps.trials.jobs import Site
 
+TEMPORARY_FILES = "tmp"  # the subfolder of the trial's folder that TMPDIR names
 COMPILE_CACHES = (
     "CUDA_CACHE_PATH",
     "CUPY_CACHE_DIR",
@@ -21,58 +24,102 @@ COMPILE_CACHES = (
     "VLLM_CACHE_ROOT",
 )
 CACHES_IF_SET = ("JAX_COMPILATION_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "TEMP", "TMP")
-# Each would send Python or an installer somewhere other than the trial's venv.
+# Each would send Python or an installer somewhere other than the trial's environment.
 MISLEADING = ("PIP_PREFIX", "PIP_PYTHON", "PIP_ROOT", "PIP_TARGET", "PIP_USER", "PYTHONHOME", "UV_SYSTEM_PYTHON")
+FIRST_PYTHON_WITH_PYCACHE_PREFIX = (3, 8)
 
 
 def wheel_libraries(packages: Iterable[Contents]) -> list[str]:
-    """The `nvidia/**/lib` folders, relative to site-packages."""
-    paths = (path for contents in packages for path in contents.files if path.startswith("nvidia/"))
-    return sorted({folder for path in paths if (folder := path.rpartition("/")[0]).endswith("/lib")})
+    """Return the packages' `nvidia/**/lib` folders, relative to site-packages."""
+    folders: set[str] = set()
+    for contents in packages:
+        folders.update(path.rpartition("/")[0] for path in contents.files if path.startswith("nvidia/"))
+    return sorted(folder for folder in folders if folder.endswith("/lib"))
 
 
-def changes_for(site: Site, venv: Venv, folder: Path, libraries: list[str]) -> dict[str, str | None]:
-    """The variables to set, and with None those to unset."""
-    user, asked = site.environ, site.access.asked
-    active = os.path.join(user["VIRTUAL_ENV"], "bin") if user.get("VIRTUAL_ENV") and not site.base else None
-    path = [entry for entry in user.get("PATH", os.defpath).split(os.pathsep) if entry != active]
-    changes: dict[str, str | None] = {
-        "BISECT_DEPS_SITE_PACKAGES": venv.site,
-        "BISECT_DEPS_TRIAL_DIR": str(folder),
-        "PATH": os.pathsep.join([f"{venv.root}/bin", *path]),
-        "PYTHONPYCACHEPREFIX": venv.bytecode,
-        "TMPDIR": str(folder / "tmp"),
-        "UV_LINK_MODE": "copy",  # a hard link would let the canary edit uv's cache
-        "UV_NO_SYNC": "1",
-        "UV_PROJECT_ENVIRONMENT": venv.root,
-        "UV_PYTHON": venv.python,
-        "VIRTUAL_ENV": venv.root,
+def changes_for(site: Site, environment: Environment, trial_folder: Path, libraries: list[str]) -> VariableChanges:
+    """Return a trial's changes to the user's variables, sorted by name. `libraries` go first on the library path."""
+    user = site.environ
+    changes: VariableChanges = {
+        "BISECT_DEPS_SITE_PACKAGES": environment.site_packages,
+        "BISECT_DEPS_TRIAL_DIR": str(trial_folder),
+        **environment.activation(user),
+        **_private_caches(user, trial_folder),
+        **_installer_limits(user),
+        **_bytecode_writing(user, environment.interpreter),
+        **_indexes(site.access),
     }
-    changes.update({name: str(folder / name.lower()) for name in COMPILE_CACHES})
-    changes.update({name: str(folder / "tmp") for name in CACHES_IF_SET if name in user})
-    changes.update({name: None for name in MISLEADING if name in user})
-    # With the prefix, bytecode lands in our folder and never in the user's tree or the base environment.
-    if tuple(map(int, site.interpreter.markers["python_version"].split("."))) < (3, 8):
-        changes["PYTHONDONTWRITEBYTECODE"] = "1"
-    elif "PYTHONDONTWRITEBYTECODE" in user:
-        changes["PYTHONDONTWRITEBYTECODE"] = None
     if libraries:
-        own = [f"{venv.site}/{library}" for library in libraries]
-        changes["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [*own, user.get("LD_LIBRARY_PATH")]))
-    if asked.index_url:
-        changes.update(dict.fromkeys(("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), asked.index_url))
-    if asked.extra_index_urls:
-        changes.update(dict.fromkeys(("UV_INDEX", "PIP_EXTRA_INDEX_URL"), " ".join(asked.extra_index_urls)))
-    if asked.find_links:
-        changes["PIP_FIND_LINKS"] = " ".join(
-            each if "://" in each else Path(each).as_uri() for each in asked.find_links
-        )
-    if asked.no_index:
-        changes["PIP_NO_INDEX"] = "1"
-    if site.access.torch_backend:
-        changes["UV_TORCH_BACKEND"] = site.access.torch_backend
+        changes["LD_LIBRARY_PATH"] = _library_path(user, environment.site_packages, libraries)
     return dict(sorted(changes.items()))
 
 
 def applied(environ: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in {**environ, **changes}.items() if value is not None}
+    """Return a copy of `environ` with the changes made."""
+    merged = {**environ, **changes}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _private_caches(user: Mapping[str, str], trial_folder: Path) -> VariableChanges:
+    """Send temporary files and compiled kernels to the trial's own folder."""
+    temporary = str(trial_folder / TEMPORARY_FILES)
+    changes: VariableChanges = {"TMPDIR": temporary}
+    for name in COMPILE_CACHES:
+        changes[name] = str(trial_folder / name.lower())
+    for name in CACHES_IF_SET:
+        if name in user:
+            changes[name] = temporary
+    return changes
+
+
+def _installer_limits(user: Mapping[str, str]) -> VariableChanges:
+    """Keep the canary's uv and pip from replacing the mix, or reaching beyond the trial."""
+    changes: VariableChanges = {
+        "UV_LINK_MODE": "copy",  # a hard link would let the canary edit uv's cache
+        "UV_NO_SYNC": "1",
+    }
+    for name in MISLEADING:
+        if name in user:
+            changes[name] = None
+    return changes
+
+
+def _bytecode_writing(user: Mapping[str, str], interpreter: Interpreter) -> VariableChanges:
+    """Have bytecode written only where PYTHONPYCACHEPREFIX keeps it out of the user's tree and the base environment."""
+    version = tuple(int(part) for part in interpreter.markers["python_version"].split("."))
+    if version < FIRST_PYTHON_WITH_PYCACHE_PREFIX:
+        return {"PYTHONDONTWRITEBYTECODE": "1"}
+    if "PYTHONDONTWRITEBYTECODE" in user:
+        return {"PYTHONDONTWRITEBYTECODE": None}
+    return {}
+
+
+def _indexes(access: Access) -> VariableChanges:
+    """Point the canary's uv and pip at the indexes that the user asked for."""
+    asked = access.asked
+    changes: VariableChanges = {}
+    if asked.index_url:
+        changes["UV_DEFAULT_INDEX"] = changes["PIP_INDEX_URL"] = asked.index_url
+    if asked.extra_index_urls:
+        changes["UV_INDEX"] = changes["PIP_EXTRA_INDEX_URL"] = " ".join(asked.extra_index_urls)
+    if asked.find_links:
+        changes["PIP_FIND_LINKS"] = " ".join(_as_url(link) for link in asked.find_links)
+    if asked.no_index:
+        changes["PIP_NO_INDEX"] = "1"
+    if access.torch_backend:
+        changes["UV_TORCH_BACKEND"] = access.torch_backend
+    return changes
+
+
+def _as_url(link: str) -> str:
+    """Return a path as a URL, which holds no space for pip to split it at."""
+    if "://" in link:
+        return link
+    return Path(link).as_uri()
+
+
+def _library_path(user: Mapping[str, str], site_packages: str, libraries: list[str]) -> str:
+    folders = [f"{site_packages}/{library}" for library in libraries]
+    if users_path := user.get("LD_LIBRARY_PATH"):
+        folders.append(users_path)
+    return os.pathsep.join(folders)

@@ -10,71 +10,133 @@ from bisect_deps.redaction import Redactor
 from bisect_deps.textfile import ANSI
 from bisect_deps.trials.jobs import Check
 
-TAIL = 64 << 10
+# Sizes, in characters.
+TAIL = 64 << 10  # the least that is kept of the end
 LOG_HEAD = 16 << 20  # a log keeps this much of the start, and the tail
 OVERLAP = 4 << 10  # how far back a pattern may reach across two reads
 LONGEST_LINE = 1 << 20
+LONGEST_MATCHED_LINE = 500
+LONGEST_SAVED_TRACEBACK = TAIL // 4
+
 TRACEBACK = "Traceback (most recent call last)"
 
 
 class Output:
     def __init__(self, check: Check, log: Path, redactor: Redactor) -> None:
-        patterns = {"expect": check.expect, "skip_on": check.skip_on, "metric": check.metric}
-        self._patterns = {name: re.compile(pattern, re.MULTILINE) for name, pattern in patterns.items() if pattern}
+        self.expected: str | None = None  # the first line that matches --expect
+        self.skipped_on: str | None = None  # the first line that matches --skip-on
+        self.metric: str | None = None  # what the last match of --metric captured
+        self._expect_pattern = _compile(check.expect)
+        self._skip_pattern = _compile(check.skip_on)
+        self._metric_pattern = _compile(check.metric)
+        self._redactor = redactor
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._redactor, self._log = redactor, log.open("w", encoding="utf-8")
-        self._pending = self._recent = self._tail = self._traceback = ""
+        self._unfinished_line = ""
+        self._overlap = ""
+        self._tail = _Tail()
+        self._log = log.open("w", encoding="utf-8")
         self._size = 0
-        self.matches: dict[str, str] = {}
+
+    @property
+    def text(self) -> str:
+        """The end of the output, led by the last traceback if that has scrolled away."""
+        return self._tail.with_traceback()
 
     def feed(self, block: bytes) -> None:
-        text = self._pending + self._decoder.decode(block)
+        """Take the next bytes. An unfinished line waits, so that no secret or match is cut in two."""
+        text = self._unfinished_line + self._decoder.decode(block)
         end = max(text.rfind("\n"), text.rfind("\r")) + 1
         if not end and len(text) > LONGEST_LINE:
             end = len(text) - OVERLAP
-        self._pending = text[end:]
+        self._unfinished_line = text[end:]
         if end:
             self._take(text[:end])
 
     def flush(self) -> None:
-        text, self._pending = self._pending + self._decoder.decode(b"", final=True), ""
-        self._take(text if text.endswith("\n") or not text else text + "\n")
+        """Take the last line of a command that has ended."""
+        text = self._unfinished_line + self._decoder.decode(b"", final=True)
+        self._unfinished_line = ""
+        if text and not text.endswith("\n"):
+            text += "\n"
+        self._take(text)
 
     def restart(self) -> None:
-        """What came so far was the setup's: it stays in the log, and says nothing of the canary."""
-        self._recent = self._tail = self._traceback = ""
-        self.matches.clear()
+        """Forget the text and the matches so far. The log keeps them."""
+        self.expected = self.skipped_on = self.metric = None
+        self._overlap = ""
+        self._tail = _Tail()
+
+    def close(self) -> None:
+        with self._log:
+            if self._size > LOG_HEAD:
+                self._log.write(f"\n[bisect-deps: {self._size} characters in all; the last of them follow]\n")
+                self._log.write(self._tail.text)
 
     def _take(self, text: str) -> None:
-        text = ANSI.sub("", text) if "\x1b" in text else text
-        window = self._recent + text
-        for name, pattern in self._patterns.items():
-            if name == "metric":
-                for match in pattern.finditer(window):
-                    self.matches[name] = match[1] or ""
-            elif name not in self.matches and (found := pattern.search(window)):
-                line = window[window.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
-                self.matches[name] = self._redactor(line)[:500]
-        self._recent = window[-OVERLAP:].partition("\n")[2] if len(window) > OVERLAP else window
+        text = ANSI.sub("", text)
+        self._search(text)  # before redaction, which could hide a match
         text = self._redactor(text)
         if self._size < LOG_HEAD:
             self._log.write(text)
             self._log.flush()
         self._size += len(text)
-        self._tail += text
-        if len(self._tail) > 2 * TAIL:
-            if 0 <= (start := self._tail.rfind(TRACEBACK)) < len(self._tail) - TAIL:
-                self._traceback = self._tail[start : start + TAIL // 4].rpartition("\n")[0] + "\n"
-            self._tail = self._tail[-TAIL:]
+        self._tail.append(text)
 
-    @property
-    def text(self) -> str:
-        """The end, led by the last traceback if that has scrolled away."""
-        return self._tail if TRACEBACK in self._tail else self._traceback + self._tail
+    def _search(self, text: str) -> None:
+        window = self._overlap + text
+        if self.expected is None:
+            self.expected = self._matching_line(self._expect_pattern, window)
+        if self.skipped_on is None:
+            self.skipped_on = self._matching_line(self._skip_pattern, window)
+        if self._metric_pattern:
+            for match in self._metric_pattern.finditer(window):
+                self.metric = match[1] or ""
+        self._overlap = _last_whole_lines(window)
 
-    def close(self) -> None:
-        with self._log:
-            if self._size > LOG_HEAD:
-                self._log.write(
-                    f"\n[bisect-deps: {self._size} characters in all; the last of them follow]\n{self._tail}"
-                )
+    def _matching_line(self, pattern: re.Pattern[str] | None, window: str) -> str | None:
+        """Return the line in which the pattern's first match starts, redacted."""
+        if not pattern:
+            return None
+        match = pattern.search(window)
+        if not match:
+            return None
+        line_start = window.rfind("\n", 0, match.start()) + 1
+        line = window[line_start:].partition("\n")[0]
+        return self._redactor(line)[:LONGEST_MATCHED_LINE]
+
+
+class _Tail:
+    """The end of a text, and the start of the last traceback that was cut from it."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self._saved_traceback = ""
+
+    def append(self, text: str) -> None:
+        self.text += text
+        if len(self.text) <= 2 * TAIL:
+            return
+        cut = len(self.text) - TAIL
+        start = self.text.rfind(TRACEBACK)
+        if 0 <= start < cut:
+            traceback = self.text[start : start + LONGEST_SAVED_TRACEBACK]
+            self._saved_traceback = traceback.rpartition("\n")[0] + "\n"
+        self.text = self.text[cut:]
+
+    def with_traceback(self) -> str:
+        if TRACEBACK in self.text:
+            return self.text
+        return self._saved_traceback + self.text
+
+
+def _compile(pattern: str | None) -> re.Pattern[str] | None:
+    if not pattern:
+        return None
+    return re.compile(pattern, re.MULTILINE)
+
+
+def _last_whole_lines(window: str) -> str:
+    """Return at most OVERLAP characters from the end. Half a line is left out, since `^` would match its start."""
+    if len(window) <= OVERLAP:
+        return window
+    return window[-OVERLAP:].partition("\n")[2]

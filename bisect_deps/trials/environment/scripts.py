@@ -1,0 +1,78 @@
+"""The scripts that we write into a venv's `bin/`: shims for uv and pip, and launchers for packages' commands."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from bisect_deps.index.uv import Uv
+from bisect_deps.installs.contents import Contents
+
+_UV_SHIM = """#!/bin/sh
+[ "$1" = pip ] || exec {uv} "$@"
+for word do shift; case $word in --system | --user) ;; *) set -- "$@" "$word" ;; esac; done
+case $2 in install | sync) set -- "$@" {index_options} ;; esac
+exec {uv} "$@"
+"""
+_PIP_SHIM = """#!/bin/sh
+for word do
+  shift
+  case $word in
+    -y | --yes | --no-input | --no-warn-* | --disable-pip-version-check | --prefer-binary | --root-user-action=*) ;;
+    *) set -- "$@" "$word" ;;
+  esac
+done
+exec {uv_shim} pip "$@"
+"""
+_CONSOLE_SCRIPT = """import sys
+from {module} import {imported}
+if __name__ == '__main__':
+    sys.exit({function}())
+"""
+_PYTHON_SHEBANG = re.compile(
+    rb"#!/bin/sh\n'''exec' .*\n' '''\n"  # the form that `_shebang` writes, as installers do for awkward paths
+    rb"|#![^\n]*python[^\n]*\n"  # as in `#!/usr/bin/python3`
+)
+_LONGEST_SHEBANG = 4096
+
+
+def uv_shim(uv: Uv) -> str:
+    """Return a `uv` whose `uv pip` reaches the active venv and the trial's indexes, even when told `--system`."""
+    asked = uv.access.asked
+    options = []
+    if asked.no_index:
+        options.append("--no-index")
+    options += [f"--find-links={link}" for link in asked.find_links]
+    return _UV_SHIM.format(uv=shlex.quote(uv.executable), index_options=shlex.join(options))
+
+
+def pip_shim(uv_shim_path: str) -> str:
+    """Return a `pip` that hands its work to the uv shim, without the options that only pip knows."""
+    return _PIP_SHIM.format(uv_shim=shlex.quote(uv_shim_path))
+
+
+def console_scripts(contents: Contents, python: str) -> dict[str, str]:
+    """Return a script that runs on this Python for each command that the package declares, by name."""
+    scripts = {}
+    for entry in PathDistribution(Path(contents.site, contents.info)).entry_points:
+        if entry.group == "console_scripts" and entry.attr:
+            code = _CONSOLE_SCRIPT.format(module=entry.module, imported=entry.attr.split(".")[0], function=entry.attr)
+            scripts[entry.name] = _shebang(python) + code
+    return scripts
+
+
+def relocated(path: str, python: str) -> bytes | None:
+    """Return the file's content with a shebang for this Python, or None if it is no Python script."""
+    with open(path, "rb") as stream:
+        head = stream.read(_LONGEST_SHEBANG)
+        old_shebang = _PYTHON_SHEBANG.match(head)
+        if not old_shebang:
+            return None
+        return _shebang(python).encode() + head[old_shebang.end() :] + stream.read()
+
+
+def _shebang(python: str) -> str:
+    """Return a shebang that survives spaces and long paths. sh runs its second line, and Python sees a string."""
+    return f"#!/bin/sh\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''\n"
