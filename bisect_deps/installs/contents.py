@@ -19,6 +19,12 @@ from bisect_deps.model.packages import normalise
 Tools = tuple[tuple[str, str], ...]  # the names and versions that a build ran with
 MODULE_SUFFIXES = (".py", ".so", ".pyd")
 
+_BLOCK_SIZE = 1024 * 1024
+_FINGERPRINT_LENGTH = 16
+_END_OF_NAME = re.compile(r"-\d|\.(?:dist|egg)-info")  # in my_lib-1.0.dist-info or my_lib.egg-info
+# Many wheels ship modules that begin like this, and many projects have their own.
+_STRAY_MODULES = ("test", "doc", "example", "script", "benchmark", "conftest", "setup")
+
 
 @dataclass(frozen=True)
 class Unavailable:
@@ -36,23 +42,30 @@ class Broken:
 
 
 def digest_of(path: str | Path) -> str:
-    """As RECORD spells it."""
+    """Return a file's SHA-256, as RECORD spells it."""
     digest = hashlib.sha256()
     with open(path, "rb") as stream:
-        while block := stream.read(1 << 20):
+        while block := stream.read(_BLOCK_SIZE):
             digest.update(block)
     return "sha256=" + base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
 
 
 def installed_in(site: str | Path) -> dict[str, str]:
-    """The metadata folder of each distribution there, by name."""
-    names = sorted(os.listdir(site)) if os.path.isdir(site) else []
-    folders = [name for name in names if name.endswith((".dist-info", ".egg-info"))]
-    return {normalise(re.split(r"-\d|\.(?:dist|egg)-info", folder)[0]): folder for folder in folders}
+    """Return the metadata folder of each distribution in a site-packages folder, by name."""
+    if not os.path.isdir(site):
+        return {}
+    folders = {}
+    for entry in sorted(os.listdir(site)):
+        if entry.endswith((".dist-info", ".egg-info")):
+            name = _END_OF_NAME.split(entry)[0]
+            folders[normalise(name)] = entry
+    return folders
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
+    """One installed distribution, read from disk as far as it is asked about."""
+
     site: str
     info: str  # the metadata folder, within `site`
     linked: bool = False  # part of the base environment, and so used in place
@@ -60,10 +73,13 @@ class Contents:
 
     @cached_property
     def metadata(self) -> Message:
+        """The headers of its metadata, without the long description."""
         info = Path(self.site, self.info)
-        file = next((each for each in (info / "METADATA", info / "PKG-INFO", info) if each.is_file()), None)
-        text = file.read_text("utf-8", "replace") if file else ""
-        return HeaderParser().parsestr(text.partition("\n\n")[0])
+        for file in (info / "METADATA", info / "PKG-INFO", info):  # an .egg-info may be a file itself
+            if file.is_file():
+                headers, _, _description = file.read_text("utf-8", "replace").partition("\n\n")
+                return HeaderParser().parsestr(headers)
+        return Message()
 
     @property
     def version(self) -> str:
@@ -71,61 +87,106 @@ class Contents:
 
     @cached_property
     def files(self) -> Mapping[str, str]:
-        """Each path, relative to site-packages, with its digest if one is recorded."""
+        """Each path, relative to site-packages, with its recorded digest or else ""."""
         record = Path(self.site, self.info, "RECORD")
-        if not record.is_file():
-            return dict.fromkeys(self._unrecorded_files(), "")
-        rows = csv.reader(record.read_text("utf-8", "surrogateescape").splitlines())
-        return {row[0]: "".join(row[1:2]) for row in rows if row and "__pycache__" not in row[0] and row[0][-1:] != "/"}
-
-    def _unrecorded_files(self) -> Iterator[str]:
-        """What an egg-info installation, or one by the system's packager, most likely owns."""
-        top_level = Path(self.site, self.info, "top_level.txt")
-        names = top_level.read_text().split() if top_level.is_file() else [self.info.split("-")[0]]
-        for root in [Path(self.site, name) for name in (self.info, *names, *(f"{name}.py" for name in names))]:
-            for path in [root, *root.rglob("*")]:
-                if path.is_file() and "__pycache__" not in path.parts:
-                    yield os.path.relpath(path, self.site)
+        if record.is_file():
+            return _read_record(record)
+        return dict.fromkeys(self._unrecorded_files(), "")
 
     def digest(self, path: str) -> str:
+        """Return the SHA-256 of one of its files: the recorded one, if there is one."""
         recorded = self.files[path]
-        return recorded if recorded.startswith("sha256=") else digest_of(os.path.join(self.site, path))
+        if recorded.startswith("sha256="):
+            return recorded
+        return digest_of(os.path.join(self.site, path))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when a wheel is rebuilt with other code. Scripts and metadata differ from install to install."""
-        code = [path for path in sorted(self.files) if not path.startswith(("..", self.info))]
-        present = [path for path in code if self.files[path] or os.path.exists(os.path.join(self.site, path))]
-        return hashlib.sha256(repr([(path, self.digest(path)) for path in present]).encode()).hexdigest()[:16]
+        """A digest of its code, which changes when a wheel is rebuilt with other code.
+
+        The keys of stored journals are made from it, so the same files must always give the same value.
+        """
+        digests = []
+        for path in sorted(self.files):
+            if path.startswith(("..", self.info)):  # scripts and metadata differ from install to install
+                continue
+            if self.files[path] or os.path.exists(os.path.join(self.site, path)):
+                digests.append((path, self.digest(path)))
+        return hashlib.sha256(repr(digests).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
 
     @cached_property
     def modules(self) -> Mapping[str, str]:
         """Each importable module, with its file."""
-        found = {}
+        modules = {}
         for path in self.files:
-            if path.endswith(MODULE_SUFFIXES):
-                *parents, file = path.split("/")
-                parts = [*parents, file.split(".")[0]]
-                parts = parts[:-1] if parts[-1] == "__init__" else parts
-                if parts and all(map(str.isidentifier, parts)):
-                    found[".".join(parts)] = path
-        return found
+            if module := _module_at(path):
+                modules[module] = path
+        return modules
 
     @cached_property
     def top_modules(self) -> list[str]:
-        """Those inside no other of its modules. In a namespace that is `cuda.bindings`, not `cuda`."""
-
-        def is_top(module: str) -> bool:
-            return all(module[: dot.start()] not in self.modules for dot in re.finditer(r"\.", module))
-
-        return [module for module in self.modules if is_top(module)]
+        """The modules that are inside no other of its modules. In a namespace that is `cuda.bindings`, not `cuda`."""
+        return [module for module in self.modules if self.modules.keys().isdisjoint(_parents_of(module))]
 
     @cached_property
     def main_modules(self) -> list[str]:
-        """The top modules, less strays such as `tests` that many wheels ship and many projects have too."""
-        name = re.sub(r"[\W_]", "", str(self.metadata["Name"])).lower()
-        alike = [
-            each for each in self.top_modules if (bare := re.sub(r"[\W_]", "", each).lower()) in name or name in bare
-        ]
-        strays = ("test", "doc", "example", "script", "benchmark", "conftest", "setup")
-        return alike or [module for module in self.top_modules if not module.startswith(strays)]
+        """The top modules that are named like the distribution, or else all of them but strays such as `tests`."""
+        name = str(self.metadata["Name"])
+        if namesakes := [module for module in self.top_modules if _are_alike(module, name)]:
+            return namesakes
+        return [module for module in self.top_modules if not module.startswith(_STRAY_MODULES)]
+
+    def _unrecorded_files(self) -> Iterator[str]:
+        """Yield what an egg-info installation, or one by the system's packager, most likely owns."""
+        modules = self._declared_modules()
+        single_files = [f"{module}.py" for module in modules]
+        for name in (self.info, *modules, *single_files):
+            root = Path(self.site, name)
+            for path in (root, *root.rglob("*")):
+                if path.is_file() and "__pycache__" not in path.parts:
+                    yield os.path.relpath(path, self.site)
+
+    def _declared_modules(self) -> list[str]:
+        """Return the modules in its top_level.txt, or else its own name."""
+        top_level = Path(self.site, self.info, "top_level.txt")
+        if top_level.is_file():
+            return top_level.read_text().split()
+        return [self.info.split("-")[0]]
+
+
+def _read_record(record: Path) -> dict[str, str]:
+    """Return the digest of each file in a RECORD, leaving out bytecode and folders."""
+    digests = {}
+    for row in csv.reader(record.read_text("utf-8", "surrogateescape").splitlines()):
+        if not row:
+            continue
+        path = row[0]
+        if "__pycache__" not in path and not path.endswith("/"):
+            digests[path] = row[1] if len(row) > 1 else ""
+    return digests
+
+
+def _module_at(path: str) -> str | None:
+    """Return the name that imports this file: `a.b` for `a/b/__init__.py` or `a/b.abi3.so`."""
+    if not path.endswith(MODULE_SUFFIXES):
+        return None
+    *parts, filename = path.split("/")
+    stem = filename.split(".")[0]
+    if stem != "__init__":
+        parts.append(stem)
+    if parts and all(part.isidentifier() for part in parts):
+        return ".".join(parts)
+    return None
+
+
+def _parents_of(module: str) -> list[str]:
+    """Return `a` and `a.b` for `a.b.c`."""
+    parts = module.split(".")
+    return [".".join(parts[:length]) for length in range(1, len(parts))]
+
+
+def _are_alike(module: str, distribution: str) -> bool:
+    """Tell whether one name contains the other, apart from case and punctuation, as with `yaml` and `PyYAML`."""
+    module = re.sub(r"[\W_]", "", module).lower()
+    distribution = re.sub(r"[\W_]", "", distribution).lower()
+    return module in distribution or distribution in module

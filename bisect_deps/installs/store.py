@@ -2,171 +2,132 @@
 
 from __future__ import annotations
 
-import re
-import shutil
-import tempfile
 import threading
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from bisect_deps.index.interpreter import Interpreter
-from bisect_deps.index.uv import Reply, Uv, timestamp
+from bisect_deps.index.uv import Uv
 from bisect_deps.installs.base_env import BaseEnv
 from bisect_deps.installs.clashes import find_clashes
-from bisect_deps.installs.contents import Broken, Contents, Tools, Unavailable, installed_in
-from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Indexes, Mix, Package, normalise, parse_version
+from bisect_deps.installs.contents import Broken, Contents, Unavailable
+from bisect_deps.installs.installer import Attempt, Installer, Order
+from bisect_deps.model.packages import Mix, Package
 
 Fetched = Contents | Broken | Unavailable
-Order = tuple[Package, frozenset[Package]]  # a package, and the tools to build it with
+
+_BATCHES_AT_ONCE = 4
 
 
 class Store:
+    """Installs releases in batches, and remembers what came of each. Several threads may use it at once."""
+
     def __init__(self, uv: Uv, interpreter: Interpreter, base: Interpreter | None, folder: Path) -> None:
-        self.uv, self.folder, self.python = uv, folder, interpreter.executable
+        self.uv = uv
         self.base = BaseEnv(base)
+        self._installer = Installer(uv, interpreter.executable, folder)
         self._fetched: dict[Order, Fetched] = {}
         self._lock = threading.Lock()
 
     def fetch(self, packages: Iterable[Package]) -> dict[Package, Fetched]:
-        return self._fetch([(package, frozenset()) for package in packages if not package.builds])
+        """Fetch the packages, other than build tools. Each build chooses its own tools."""
+        return self._fetch([Order(package) for package in packages if not package.builds])
 
     def fetch_mix(self, mix: Mix) -> dict[Package, Fetched]:
-        orders = [(each, mix.tools_for(each.name) if each.is_built else frozenset()) for each in mix.installed]
+        """Fetch the packages that a mix installs. Each build uses the mix's tools for it."""
+        orders = []
+        for package in mix.installed:
+            if package.is_built:
+                orders.append(Order(package, mix.tools_for(package.name)))
+            else:
+                orders.append(Order(package))
         return self._fetch(orders)
 
     def contents(self, mix: Mix) -> dict[str, Contents]:
-        return {package.name: each for package, each in self.fetch_mix(mix).items() if isinstance(each, Contents)}
+        """Fetch a mix, and return those of its packages that could be installed, by name."""
+        fetched = self.fetch_mix(mix)
+        return {package.name: result for package, result in fetched.items() if isinstance(result, Contents)}
 
     def remember(self, package: Package, tools: frozenset[Package], fetched: Fetched) -> None:
-        """A build that chose its own tools need not be repeated when those very tools are asked for."""
-        self._fetched[package, tools] = fetched
+        """File a build under the tools that it chose, so that it is not repeated when those are asked for."""
+        self._fetched[Order(package, tools)] = fetched
 
     def forget(self, package: Package) -> None:
-        self._fetched.pop((package, frozenset()), None)
+        """Have the next `fetch` of this package install it again."""
+        self._fetched.pop(Order(package), None)
 
     def _fetch(self, orders: Sequence[Order]) -> dict[Package, Fetched]:
-        if any(order not in self._fetched for order in orders):
+        # A thread that needs nothing new does not wait for the installs of another.
+        if self._missing(orders):
             with self._lock:
-                batches = self._batches([order for order in dict.fromkeys(orders) if order not in self._fetched])
-                pool = ThreadPoolExecutor(4)
-                try:
-                    list(pool.map(self._install, batches))
-                finally:
-                    pool.shutdown(wait=False, cancel_futures=True)
-        return {order[0]: self._fetched[order] for order in orders}
+                self._take_from_base(self._missing(orders))
+                self._install_all(self._batches(self._missing(orders)))
+        return {order.package: self._fetched[order] for order in orders}
+
+    def _missing(self, orders: Sequence[Order]) -> list[Order]:
+        return [order for order in dict.fromkeys(orders) if order not in self._fetched]
+
+    def _take_from_base(self, orders: list[Order]) -> None:
+        for order in orders:
+            if contents := self.base.match(order.package):
+                self._fetched[order] = contents
 
     def _batches(self, orders: list[Order]) -> list[list[Order]]:
-        batches: defaultdict[object, list[Order]] = defaultdict(list)
-        seen: defaultdict[str, int] = defaultdict(int)
+        """Group the orders that one run of uv can install: same indexes, same instant, and no name twice."""
+        batches: defaultdict[Hashable, list[Order]] = defaultdict(list)
+        times_seen: Counter[str] = Counter()
         for order in orders:
-            package = order[0]
-            if in_base := self.base.match(package):
-                self._fetched[order] = in_base
-                continue
-            seen[package.name] += 1
-            alone = package.is_built or package.is_local
-            batches[order if alone else (self._indexes(package), package.as_of, seen[package.name])].append(order)
+            package = order.package
+            times_seen[package.name] += 1
+            if package.is_built or package.is_local:
+                batches[order] = [order]
+            else:
+                indexes = self.uv.access.indexes_for(package.indexes, package.name)
+                batches[indexes, package.as_of, times_seen[package.name]].append(order)
         return list(batches.values())
 
-    def _indexes(self, package: Package) -> Indexes:
-        return self.uv.access.indexes_for(package.indexes, package.name)
+    def _install_all(self, batches: list[list[Order]]) -> None:
+        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE)
+        try:
+            for future in [pool.submit(self._install, batch) for batch in batches]:
+                future.result()
+        finally:
+            # After an error or Ctrl-C, do not wait for the other batches: closing `Uv` ends them.
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def _install(self, batch: list[Order], second_try: bool = False) -> None:
-        prefix = Path(tempfile.mkdtemp(dir=self.folder))
-        reply = self._run_uv(batch, prefix, second_try)
-        tools = _tools_in(reply) if batch[0][0].is_built else ()
-        if reply.ok:
-            self._collect(batch, prefix, tools, second_try)
-        elif not second_try and "no version of" in reply.message:
-            self._install(batch, second_try=True)
-        elif len(batch) > 1:
-            # uv stops at the first package that it cannot have; we want to know of each.
-            headline = normalise(reply.message.partition("[std")[0])
-            named = [each for each in batch if re.search(rf"(?<![\w-]){each[0].name}(==|`| @| was)", headline)]
-            named = named if 0 < len(named) < len(batch) else batch[: len(batch) // 2]
-            self._install(named, second_try)
-            self._install([order for order in batch if order not in named], second_try)
-        elif reply.failed_build or not re.search("No solution found|not found|404|incompatible|Unnamed", reply.message):
-            self._fetched[batch[0]] = Broken(reply.message, tools)
+    def _install(self, batch: list[Order], *, thorough: bool = False) -> None:
+        """Record a result for every order in the batch, with as many runs of uv as that takes."""
+        attempt = self._installer.install(batch, thorough=thorough)
+        if attempt.reply.ok:
+            self._record_installed(attempt, thorough=thorough)
+        elif attempt.missed_a_version and not thorough:
+            self._install(batch, thorough=True)
+        elif len(batch) == 1:
+            self._fetched[batch[0]] = attempt.failure()
         else:
-            self._fetched[batch[0]] = Unavailable(" ".join(reply.message.split("cause: ")[-1].split()))
+            # uv stops at the first package that it cannot have; we want to know of each.
+            for part in _split(batch, attempt.blamed()):
+                self._install(part, thorough=thorough)
 
-    def _run_uv(self, batch: list[Order], prefix: Path, second_try: bool) -> Reply:
-        first, tools = batch[0]
-        arguments: list[str | Path] = ["pip", "install", "--no-deps", "-r", "-", "-p", self.python, "--prefix", prefix]
-        # As pip does, look in later indexes for this exact version. Not at first: uv would then pass over a refused
-        # login in silence, and take a public namesake.
-        if second_try and "UV_INDEX_STRATEGY" not in self.uv.access.environ:
-            arguments += ["--index-strategy", "unsafe-first-match"]
-        if first.as_of:
-            arguments += ["--exclude-newer", timestamp(first.as_of)]
-        # uv's copy may be older than the index's page, the folder's wheel or the project's tree.
-        if second_try or first.is_local or self._indexes(first).no_index:
-            arguments += ["--refresh"]
-        lines = "\n".join(_requirement_line(package) for package, _ in batch)
-        if not first.is_built:
-            with _tree_left_clean(first):
-                return self.uv.run(arguments, self._indexes(first), lines)
-        # An empty cache, since uv reuses a wheel that it built with other tools, at times even when told to refresh.
-        constraints = prefix / "build-constraints.txt"
-        constraints.write_text("".join(f"{tool.requirement}\n" for tool in tools))
-        arguments += ["--verbose", "--cache-dir", prefix / "cache", "--build-constraints", constraints.as_uri()]
-        arguments += [
-            f"--exclude-newer-package={name}=false" for name in {tool.name for tool in tools} | self.uv.undated
-        ]
-        return self.uv.run(arguments, self._indexes(first), lines)
-
-    def _collect(self, batch: list[Order], prefix: Path, tools: Tools, second_try: bool) -> None:
-        site = str(next(prefix.glob("lib/*/site-packages"), prefix))
-        present = installed_in(site)
-        found = {}
-        for package, _ in batch:
-            info = next(iter(present.values()), None) if len(batch) == 1 else present.get(package.name)
-            found[package.name] = contents = Contents(site, info or "", tools=tools)
-            asked, got = parse_version(package.version), parse_version(contents.version)
-            if not info or (asked and got and not package.url and asked.public != got.public and asked != got):
-                raise BisectError(
-                    f"uv was asked for {package.requirement} and installed {contents.version or 'nothing'}"
-                )
-        # Packages that share a path have overwritten each other here, so each gets a folder of its own.
-        shared = {name for owners in find_clashes(found, by_content=False).values() for name in owners}
-        for order in batch:
-            if order[0].name in shared:
-                self._install([order], second_try)
+    def _record_installed(self, attempt: Attempt, *, thorough: bool) -> None:
+        installed = attempt.installed()
+        clashing: set[str] = set()
+        for owners in find_clashes(installed, by_content=False).values():
+            clashing.update(owners)
+        for order in attempt.batch:
+            if order.package.name in clashing:
+                # Packages that share a path have overwritten each other, so each gets a folder of its own.
+                self._install([order], thorough=thorough)
             else:
-                self._fetched[order] = found[order[0].name]
+                self._fetched[order] = installed[order.package.name]
 
 
-def _requirement_line(package: Package) -> str:
-    if package.is_local:
-        return f"{'-e ' * package.editable}{package.url}"
-    return package.requirement + "".join(f" --hash={digest}" for digest in sorted(package.hashes))
-
-
-def _tools_in(reply: Reply) -> Tools:
-    """Only uv's verbose log shows what a build asked for while it ran."""
-    lines = re.findall(r"^DEBUG Installing (?:build requirements?: (.*)|(`.*`) in `)", reply.log, re.MULTILINE)
-    pins = [pin for line in lines for pin in re.findall(r"([\w.-]+)==([\w.!+]+)", "".join(line))]
-    return tuple(sorted(dict(reversed(pins)).items()))
-
-
-@contextmanager
-def _tree_left_clean(package: Package) -> Iterator[None]:
-    """setuptools leaves folders in a project that it builds."""
-    root = Path(unquote(urlsplit(package.url or "").path))
-
-    def litter() -> set[Path]:
-        patterns = ("*.egg-info", "*/*.egg-info", "build") if package.is_local else ()
-        return {path for pattern in patterns for path in root.glob(pattern)}
-
-    before = litter()
-    try:
-        yield
-    finally:
-        for path in litter() - before:
-            shutil.rmtree(path, ignore_errors=True)
+def _split(batch: list[Order], blamed: list[Order]) -> tuple[list[Order], list[Order]]:
+    """Split a failed batch into the blamed orders and the rest, or in half if either part would be empty."""
+    rest = [order for order in batch if order not in blamed]
+    if blamed and rest:
+        return blamed, rest
+    middle = len(batch) // 2
+    return batch[:middle], batch[middle:]

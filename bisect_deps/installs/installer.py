@@ -1,0 +1,163 @@
+"""Runs one `uv pip install` into a new folder, and reads what came of it."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisect_deps.index.uv import Reply, Uv, timestamp
+from bisect_deps.installs.build_log import tools_in
+from bisect_deps.installs.contents import Broken, Contents, Tools, Unavailable, installed_in
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.packages import Package, normalise, parse_version
+
+_NOT_OFFERED = re.compile(r"No solution found|not found|404|incompatible|Unnamed")
+_SETUPTOOLS_LITTER = ("*.egg-info", "*/*.egg-info", "build")
+
+
+@dataclass(frozen=True)
+class Order:
+    """A package to install."""
+
+    package: Package
+    tools: frozenset[Package] = frozenset()  # to build it with; without any, the build chooses its own
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run of uv on a batch of orders."""
+
+    batch: Sequence[Order]
+    prefix: Path  # the folder that it installed into
+    reply: Reply
+
+    @property
+    def missed_a_version(self) -> bool:
+        """Whether uv found a package, and not the release that was asked for."""
+        return "no version of" in self.reply.message
+
+    def installed(self) -> dict[str, Contents]:
+        """Return what a successful attempt installed, by name. Raise if that is not what was ordered."""
+        site = str(next(self.prefix.glob("lib/*/site-packages"), self.prefix))
+        folders = installed_in(site)
+        installed = {}
+        for order in self.batch:
+            contents = Contents(site, self._metadata_folder(order.package, folders), tools=self._build_tools())
+            _check_is_as_ordered(contents, order.package)
+            installed[order.package.name] = contents
+        return installed
+
+    def blamed(self) -> list[Order]:
+        """List the orders that uv's error names, as in "lib==1.0", "`lib`", "lib @ URL" or "lib was not found"."""
+        own_words, _, _build_output = self.reply.message.partition("[std")
+        text = normalise(own_words)  # so that names in it are spelled as ours are
+        return [order for order in self.batch if re.search(rf"(?<![\w-]){order.package.name}(==|`| @| was)", text)]
+
+    def failure(self) -> Broken | Unavailable:
+        """Return why the attempt failed, where its batch is a single order."""
+        message = self.reply.message
+        if _NOT_OFFERED.search(message) and not self.reply.failed_build:
+            last_cause = message.split("cause: ")[-1]
+            return Unavailable(" ".join(last_cause.split()))
+        return Broken(message, self._build_tools())
+
+    def _metadata_folder(self, package: Package, folders: Mapping[str, str]) -> str:
+        """Pick the package's folder from those that were installed. Return "" if it has none."""
+        if len(self.batch) == 1:  # a local project may go by another name than the one that we know
+            return next(iter(folders.values()), "")
+        return folders.get(package.name, "")
+
+    def _build_tools(self) -> Tools:
+        if self.batch[0].package.is_built:
+            return tools_in(self.reply.log)
+        return ()
+
+
+class Installer:
+    def __init__(self, uv: Uv, python: str, folder: Path) -> None:
+        self.uv = uv
+        self.python = python
+        self.folder = folder
+
+    def install(self, batch: Sequence[Order], *, thorough: bool) -> Attempt:
+        """Install a batch, without dependencies. A thorough attempt skips uv's cache and looks in every index.
+
+        The orders must share their indexes and instant. A source build or a local project must be alone.
+        """
+        first = batch[0].package
+        indexes = self.uv.access.indexes_for(first.indexes, first.name)
+        prefix = Path(tempfile.mkdtemp(dir=self.folder))
+        arguments: list[str | Path] = ["pip", "install", "--no-deps", "-r", "-", "-p", self.python, "--prefix", prefix]
+        # As pip does, look in later indexes for this exact version. Not at first: uv would then pass over a refused
+        # login in silence, and take a public namesake.
+        if thorough and "UV_INDEX_STRATEGY" not in self.uv.access.environ:
+            arguments += ["--index-strategy", "unsafe-first-match"]
+        if first.as_of:
+            arguments += ["--exclude-newer", timestamp(first.as_of)]
+        # uv's copy may be older than the index's page, the project's tree or the folder's wheel.
+        if thorough or first.is_local or indexes.no_index:
+            arguments.append("--refresh")
+        if first.is_built:
+            arguments += self._prepare_build(batch[0].tools, prefix)
+
+        requirements = "\n".join(_requirement_line(order.package) for order in batch)
+        with _tree_left_clean(first):
+            return Attempt(batch, prefix, self.uv.run(arguments, indexes, requirements))
+
+    def _prepare_build(self, tools: frozenset[Package], prefix: Path) -> list[str | Path]:
+        """Write the constraints for a build with these tools, and return uv's options for it."""
+        constraints = prefix / "build-constraints.txt"
+        constraints.write_text("".join(f"{tool.requirement}\n" for tool in tools))
+        options: list[str | Path] = ["--verbose"]  # for `tools_in`
+        # An empty cache, since uv reuses a wheel that it built with other tools, at times even when told to refresh.
+        options += ["--cache-dir", prefix / "cache"]
+        options += ["--build-constraints", constraints.as_uri()]
+        # A tool that was asked for may be newer than the package's instant.
+        for name in {tool.name for tool in tools} | self.uv.undated:
+            options.append(f"--exclude-newer-package={name}=false")
+        return options
+
+
+def _requirement_line(package: Package) -> str:
+    if package.is_local and package.editable:
+        return f"-e {package.url}"
+    if package.is_local:
+        return f"{package.url}"
+    hashes = [f"--hash={digest}" for digest in sorted(package.hashes)]
+    return " ".join([package.requirement, *hashes])
+
+
+def _check_is_as_ordered(contents: Contents, package: Package) -> None:
+    if not contents.info or _is_other_version(contents, package):
+        raise BisectError(f"uv was asked for {package.requirement} and installed {contents.version or 'nothing'}")
+
+
+def _is_other_version(contents: Contents, package: Package) -> bool:
+    asked = parse_version(package.version)
+    installed = parse_version(contents.version)
+    if package.url or not asked or not installed:
+        return False
+    # 1.0 is the same as 1.0.0, and may be installed as 1.0+cpu.
+    return asked != installed and asked.public != installed.public
+
+
+@contextmanager
+def _tree_left_clean(package: Package) -> Iterator[None]:
+    """Remove the folders that setuptools leaves in a local project that it builds."""
+    before = _litter_in(package)
+    try:
+        yield
+    finally:
+        for path in _litter_in(package) - before:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _litter_in(package: Package) -> set[Path]:
+    if not package.is_local:
+        return set()
+    return {path for pattern in _SETUPTOOLS_LITTER for path in package.path.glob(pattern)}
