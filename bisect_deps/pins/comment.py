@@ -1,14 +1,20 @@
-"""The three comment lines above a pin. The third is a stored format, which `recheck` reads."""
+"""The three comment lines above a pin. The third is a stored format, which `recheck` reads.
+
+# lib 1.1 (2026-09-10): AttributeError: module 'lib' has no attribute 'run'
+# Remove this pin when the canary passes with lib>=1.1.
+# bisect-deps: v=1 package=lib first-bad=1.1 change=upgraded bad=1.1 canary='python check.py' python=3.12
+"""
 
 from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from bisect_deps.model.options import Options
+from bisect_deps.model.declarations import Declaration, Kind
+from bisect_deps.model.options import DECLARATIONS
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit
 from bisect_deps.redaction import MASK
@@ -16,18 +22,26 @@ from bisect_deps.redaction import MASK
 VERSION = "1"
 MARKER = "# bisect-deps:"
 REMOVAL = "# Remove this pin when "
-RECORDED_OPTIONS = (
-    "canary", "recipe", "setup", "expect", "skip_on", "timeout", "fail_on_leak", "flaky", "metric", "python",
-    "gpus_per_trial", "project", "extra", "group", "index_url", "extra_index_url", "find_links", "no_index",
-    "torch_backend", "base_env", "no_wheel_libs", "hold", "together",
-)  # fmt: skip
-_FACTS = ("v", "package", "first-bad", "with", "change", "bad", "consumer", "consumer-version", "threshold", "bad-is")
-_EDITS = ("dir", "was", "made")
-_KEYS = {*_FACTS, *_EDITS, *(name.replace("_", "-") for name in RECORDED_OPTIONS)}
+
+_RECORDED = [declaration for declaration in DECLARATIONS.values() if declaration.recorded]
+_CULPRIT_KEYS = ("package", "first-bad", "with", "change", "bad", "consumer", "consumer-version", "threshold", "bad-is")
+_EDIT_KEYS = ("dir", "was", "made")
+_KNOWN_KEYS = {"v", *_CULPRIT_KEYS, *_EDIT_KEYS, *(declaration.key for declaration in _RECORDED)}
+
+_LONGEST_PROSE = 240
+_ELLIPSIS = "..."
+# A backslash before another, before n or U, or before a character that may itself be escaped.
+_AMBIGUOUS_BACKSLASH = re.compile(r"\\(?=[\\nU]|[^ -~])")
+# \n, \\ or a code point up to \U0010ffff.
+_ESCAPE = re.compile(r"\\(n|\\|U000[0-9a-f]{5}|U0010[0-9a-f]{4})")
+
+_Words = Mapping[str, list[str]]  # the values that a line gives to each key
 
 
 @dataclass(frozen=True)
 class Record:
+    """What `recheck` needs to test a pin again, and to take it out."""
+
     package: str
     first_bad: str | None = None
     companions: tuple[str, ...] = ()
@@ -39,106 +53,183 @@ class Record:
     options: Mapping[str, Any] = field(default_factory=dict)
     directory: str | None = None  # of the canary, relative to the file
     was: tuple[tuple[str, str], ...] = ()  # each package whose requirement we rewrote, with how it was spelled
-    made: str | None = None  # what we had to create to hold the pin: "key" or "table"
+    made: str | None = None  # what we had to create to hold the pin: a value of `Made`
     problem: str | None = None  # why this record cannot be relied on
 
     @property
     def line(self) -> str:
-        pairs: list[tuple[str, object]] = [
-            ("v", VERSION),
-            ("package", self.package),
-            ("first-bad", self.first_bad),
-            ("with", ",".join(self.companions)),
-            ("change", self.change),
-            ("bad", ",".join(self.known_bad)),
-            ("consumer", self.consumer),
-            ("consumer-version", self.consumer_version),
-        ]
-        if self.threshold:
-            pairs += [("threshold", repr(self.threshold.value))]
-            pairs += [("bad-is", "higher" if self.threshold.bad_is_higher else "lower")]
-        for name in RECORDED_OPTIONS:
-            value = self.options.get(name)
-            values = value if isinstance(value, tuple) else [int(value) if isinstance(value, bool) else value]
-            pairs += [(name.replace("_", "-"), each) for each in values]
-        pairs += [("dir", self.directory), *(("was", f"{name}:{text}") for name, text in self.was), ("made", self.made)]
-        return " ".join([MARKER, *(f"{key}={shlex.quote(_escape(str(value)))}" for key, value in pairs if value)])
-
-
-def _escape(text: str) -> str:
-    """Everything that any reader takes for a line's end. A backslash is doubled only where it would be misread."""
-    text = re.sub(r"\\(?=[\\nU]|[^ -~])", r"\\\\", text)
-    return "".join("\\n" if each == "\n" else each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)
-
-
-def _unescape(text: str) -> str:
-    def character(match: re.Match[str]) -> str:
-        return {"n": "\n", "\\": "\\"}.get(match[1]) or chr(int(match[1][1:], 16))
-
-    return re.sub(r"\\(n|\\|U000[0-9a-f]{5}|U0010[0-9a-f]{4})", character, text)
-
-
-def parse(line: str) -> Record:
-    """Never raises: what cannot be read becomes the record's `problem`."""
-    named = re.search(r"\bpackage=([\w.-]+)", line)
-    bare = Record(named[1] if named else "?")
-    try:
-        values: dict[str, list[str]] = {}
-        for word in shlex.split(line.partition(MARKER)[2]):
-            key, _, value = word.partition("=")
-            values.setdefault(key, []).append(_unescape(value))
-        if values.get("v") != [VERSION]:
-            raise ValueError(f"its version is {''.join(values.get('v', ['missing']))}; this release reads {VERSION}")
-        if unknown := sorted(values.keys() - _KEYS):
-            raise ValueError(f"it has an unknown key, {unknown[0]}")
-        return _record(values)
-    except (ValueError, KeyError) as error:
-        return replace(bare, problem=f"its comment cannot be read: {'it lacks ' * isinstance(error, KeyError)}{error}")
+        words = [f"{key}={shlex.quote(_escape(str(value)))}" for key, value in _pairs(self) if value]
+        return " ".join([MARKER, *words])
 
 
 def redacted_options(record: Record) -> list[str]:
+    """Name the options that were recorded with a secret masked."""
     return [name for name, value in record.options.items() if MASK in str(value)]
 
 
-def _record(values: Mapping[str, list[str]]) -> Record:
-    one = {key: each[-1] for key, each in values.items()}
-    options: dict[str, Any] = {}
-    for name in RECORDED_OPTIONS:
-        if (key := name.replace("_", "-")) in values:
-            default, convert = getattr(Options, name), {"timeout": float, "gpus_per_trial": int}.get(name, str)
-            options[name] = (
-                tuple(values[key]) if default == () else one[key] != "0" if default is False else convert(one[key])
-            )
-    return Record(
-        one["package"],
-        one.get("first-bad"),
-        tuple(filter(None, one.get("with", "").split(","))),
-        one.get("change"),
-        tuple(filter(None, one.get("bad", "").split(","))),
-        one.get("consumer"),
-        one.get("consumer-version"),
-        Threshold(float(one["threshold"]), one["bad-is"] == "higher") if "threshold" in one else None,
-        options,
-        one.get("dir"),
-        tuple((name, text) for name, _, text in (each.partition(":") for each in values.get("was", []))),
-        one.get("made"),
-    )
-
-
-def _prose(text: str) -> str:
-    """One line that stays a comment in every kind of file."""
-    text = "".join(each if each.isprintable() else " " for each in text)
-    text = " ".join(text.split()).replace(MARKER, "# bisect-deps -")
-    # pip reads `coding: x` in a file's first lines as its encoding, and a last backslash would join the next line.
-    text = re.sub(r"coding([:=])", r"coding \1", text)
-    return (text if len(text) <= 240 else text[:237] + "...").rstrip("\\ ")
+# Writing
 
 
 def lines_for(culprit: Culprit, record: Record) -> list[str]:
-    release = culprit.first_bad or culprit.bad or "missing"
-    day = f" ({culprit.published:%Y-%m-%d})" if culprit.published else ""
+    version = culprit.first_bad or culprit.bad or "missing"
+    release = f"{culprit.package} {version}"
+    if culprit.published:
+        release += f" ({culprit.published:%Y-%m-%d})"
     return [
-        "# " + _prose(f"{culprit.package} {release}{day}: {culprit.error}"),
+        "# " + _prose(f"{release}: {culprit.error}"),
         REMOVAL + _prose(f"{culprit.remove_when}."),
         record.line,
     ]
+
+
+def _prose(text: str) -> str:
+    """Make any text into one line that stays a plain comment in every kind of file."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    line = " ".join(printable.split())
+    line = line.replace(MARKER, "# bisect-deps -")
+    line = re.sub(r"coding([:=])", r"coding \1", line)  # pip reads `coding: x` in a file's first lines as its encoding
+    if len(line) > _LONGEST_PROSE:
+        line = line[: _LONGEST_PROSE - len(_ELLIPSIS)] + _ELLIPSIS
+    return line.rstrip("\\ ")  # a last backslash would join the next line
+
+
+def _pairs(record: Record) -> Iterator[tuple[str, object]]:
+    """Yield the keys and values of a record's line, empty ones included."""
+    yield "v", VERSION
+    yield "package", record.package
+    yield "first-bad", record.first_bad
+    yield "with", ",".join(record.companions)
+    yield "change", record.change
+    yield "bad", ",".join(record.known_bad)
+    yield "consumer", record.consumer
+    yield "consumer-version", record.consumer_version
+    if record.threshold:
+        yield "threshold", repr(record.threshold.value)
+        yield "bad-is", "higher" if record.threshold.bad_is_higher else "lower"
+    for declaration in _RECORDED:
+        for value in _option_values(declaration, record.options.get(declaration.name)):
+            yield declaration.key, value
+    yield "dir", record.directory
+    for name, spelling in record.was:
+        yield "was", f"{name}:{spelling}"
+    yield "made", record.made
+
+
+def _option_values(declaration: Declaration, value: Any) -> list[object]:
+    if not value:
+        return []
+    if declaration.many:
+        return list(value)
+    if declaration.kind is Kind.FLAG:
+        return ["1"]
+    return [value]
+
+
+def _escape(text: str) -> str:
+    """Escape all that any reader takes for a line's end. A backslash is doubled only where it would be misread."""
+    text = _AMBIGUOUS_BACKSLASH.sub(r"\\\\", text)
+    return "".join(_escape_character(character) for character in text)
+
+
+def _escape_character(character: str) -> str:
+    if character == "\n":
+        return "\\n"
+    if character.isprintable():
+        return character
+    return f"\\U{ord(character):08x}"
+
+
+# Reading
+
+
+def parse(line: str) -> Record:
+    """Read a record's line. This never raises: what cannot be read becomes the record's `problem`."""
+    try:
+        words = _split(line)
+        _check_format(words)
+        return _record(words)
+    except KeyError as missing:
+        return _unreadable(line, f"it lacks {missing}")
+    except ValueError as error:
+        return _unreadable(line, str(error))
+
+
+def _unreadable(line: str, cause: str) -> Record:
+    package = "?"
+    if named := re.search(r"\bpackage=([\w.-]+)", line):
+        package = named[1]
+    return Record(package, problem=f"its comment cannot be read: {cause}")
+
+
+def _split(line: str) -> _Words:
+    words: dict[str, list[str]] = {}
+    _, _, after_marker = line.partition(MARKER)
+    for word in shlex.split(after_marker):
+        key, _, value = word.partition("=")
+        words.setdefault(key, []).append(_ESCAPE.sub(_unescape, value))
+    return words
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if code == "n":
+        return "\n"
+    if code == "\\":
+        return "\\"
+    return chr(int(code.removeprefix("U"), 16))
+
+
+def _check_format(words: _Words) -> None:
+    """Raise ValueError for a line that another release wrote, and that may mean more than this one can tell."""
+    versions = words.get("v", ["missing"])
+    if versions != [VERSION]:
+        raise ValueError(f"its version is {''.join(versions)}; this release reads {VERSION}")
+    if unknown := words.keys() - _KNOWN_KEYS:
+        raise ValueError(f"it has an unknown key, {min(unknown)}")
+
+
+def _record(words: _Words) -> Record:
+    options = {each.name: _option(each, words[each.key]) for each in _RECORDED if each.key in words}
+    last = {key: values[-1] for key, values in words.items()}
+    return Record(
+        package=last["package"],
+        first_bad=last.get("first-bad"),
+        companions=_comma_separated(last.get("with", "")),
+        change=last.get("change"),
+        known_bad=_comma_separated(last.get("bad", "")),
+        consumer=last.get("consumer"),
+        consumer_version=last.get("consumer-version"),
+        threshold=_threshold(last),
+        options=options,
+        directory=last.get("dir"),
+        was=tuple(_name_and_spelling(value) for value in words.get("was", [])),
+        made=last.get("made"),
+    )
+
+
+def _option(declaration: Declaration, values: list[str]) -> object:
+    if declaration.many:
+        return tuple(values)
+    value = values[-1]
+    if declaration.kind is Kind.FLAG:
+        return value != "0"
+    if declaration.kind is Kind.NUMBER:
+        return float(value)
+    if declaration.kind is Kind.COUNT:
+        return int(value)
+    return value
+
+
+def _threshold(values: Mapping[str, str]) -> Threshold | None:
+    if "threshold" not in values:
+        return None
+    return Threshold(float(values["threshold"]), bad_is_higher=values["bad-is"] == "higher")
+
+
+def _comma_separated(value: str) -> tuple[str, ...]:
+    return tuple(item for item in value.split(",") if item)
+
+
+def _name_and_spelling(value: str) -> tuple[str, str]:
+    name, _, spelling = value.partition(":")
+    return name, spelling

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from bisect_deps.model.errors import input_error
 from bisect_deps.pins.editor import Editor
-from bisect_deps.pins.pyproject import PyprojectEditor
-from bisect_deps.pins.requirements import RequirementsEditor
-from bisect_deps.pins.script import ScriptEditor, is_dockerfile
+from bisect_deps.pins.editors import all_editors
 from bisect_deps.textfile import read_text
+
+_LARGEST_LOCK = 64 * 1024 * 1024  # bytes; a larger side is a log, and is not worth reading for a header
 
 _LOCKS = (
     (r"(?m)^lock-version\s*=.*\n(.*\n)*?created-by", "the export that wrote it"),
@@ -21,8 +21,6 @@ _LOCKS = (
     (r"(?m)^version = \d+\n(revision = \d+\n)?requires-python", "uv lock"),
     (r'"_meta"\s*:', "pipenv lock"),
 )
-_USUAL = ("requirements.in", "pyproject.toml", "requirements.txt", "requirements/*.in", "constraints.txt")
-_SCRIPTS = ("Dockerfile", "install*.sh", "*/install*.sh", "*.sh")
 
 
 def relock_command(path: Path) -> str | None:
@@ -38,66 +36,75 @@ def relock_command(path: Path) -> str | None:
 
 
 def open_editor(path: Path) -> Editor:
+    """Open a file, which need not exist yet. Raise BisectError for a generated lock."""
     if command := relock_command(path):
         cause = f"it is a generated lock; name its source with --pin-in, and then relock with: {command}"
         raise input_error(str(path), None, cause)
-    text = read_text(path) if path.exists() else ""
-    if (
-        re.search(r"(?m)^\s*\[(project|tool\.[\w.-]+|tool|build-system|dependency-groups)\]", text)
-        or path.suffix == ".toml"
-    ):
-        return PyprojectEditor(path)
-    runs_pip = re.search(r"(?m)^[^#\n]*\bpip[\d.]*['\"]? +(\S+ +)*install\b", text)
-    if text.startswith("#!") or is_dockerfile(text) or runs_pip or path.suffix in (".sh", ".bash"):
-        if path.suffix in (".yml", ".yaml") or path.name == "Makefile":
-            raise input_error(str(path), None, "pins go in requirements, pyproject.toml, shell scripts and Dockerfiles")
-        return ScriptEditor(path)
-    return RequirementsEditor(path)
+    editor_class = _editor_class(path)
+    return editor_class(path)
 
 
 def choose(requirements: Sequence[str], bad_side: str) -> Path:
-    """The project's source of requirements. With none, a new constraints file."""
+    """Return the project's source of requirements, or else a new constraints file."""
     for path in _candidates(requirements, Path(bad_side)):
-        if path.is_file() and not relock_command(path) and _can_hold_pins(open_editor(path)):
+        if path.is_file() and not relock_command(path) and open_editor(path).declares_dependencies:
             return path
     return Path("constraints.txt")
 
 
-def _candidates(requirements: Sequence[str], bad_side: Path) -> Iterator[Path]:
-    yield from map(Path, requirements)
-    if bad_side.is_file() and bad_side.stat().st_size < 1 << 26 and (command := relock_command(bad_side)):
-        words = shlex.split(command.replace("'", " ").replace('"', " "))
-        sources = [word for word in words if word.endswith((".in", ".toml"))] or [
-            f"{bad_side.stem}.in",
-            "pyproject.toml",
-        ]
-        inside = (folder / name for name in sources for folder in (Path(), bad_side.parent))
-        yield from (path for path in inside if path.resolve().is_relative_to(Path.cwd().resolve()))
-    for pattern in _USUAL + _SCRIPTS:
-        yield from sorted(Path().glob(pattern))
-
-
-def _can_hold_pins(editor: Editor) -> bool:
-    if isinstance(editor, ScriptEditor):
-        return bool(editor.installs())
-    return not isinstance(editor, PyprojectEditor) or bool(editor.entries())
-
-
 def for_build_constraints(path: Path) -> Path:
-    """A requirement does not reach a build's own environment, so most files cannot hold this kind of pin."""
-    editor = open_editor(path)
-    if isinstance(editor, PyprojectEditor) and editor.tool == "uv":
+    """Return the file for a build tool's pin: this one if builds obey it, or else one beside it."""
+    if open_editor(path).holds_build_constraints:
         return path
-    return (
-        path
-        if "constraint" in path.name.lower() and "build" in path.name.lower()
-        else path.with_name("build-constraints.txt")
-    )
+    return path.with_name("build-constraints.txt")
 
 
 def locks_beside(path: Path) -> Iterator[tuple[Path, str]]:
-    """The generated locks that this file is the source of, with the commands that relock them."""
-    names = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml") if path.suffix == ".toml" else ()
-    for lock in [*map(path.with_name, names), path.with_suffix(".txt"), path.with_suffix(".lock")]:
-        if lock != path and (command := relock_command(lock)):
+    """Yield the generated locks that this file is the source of, each with the command that relocks it."""
+    for lock in _editor_class(path).possible_locks(path):
+        if lock == path:
+            continue
+        if command := relock_command(lock):
             yield lock, command
+
+
+def _editor_class(path: Path) -> type[Editor]:
+    text = ""
+    if path.exists():
+        text = read_text(path)
+    return next(editor for editor in all_editors() if editor.recognises(path, text))
+
+
+def _candidates(requirements: Sequence[str], bad_side: Path) -> Iterator[Path]:
+    """Yield the files that may be the project's source of requirements, likeliest first."""
+    yield from map(Path, requirements)
+    yield from _sources_of(bad_side)
+    for pattern in _usual_places():
+        yield from sorted(Path().glob(pattern))
+
+
+def _sources_of(side: Path) -> Iterator[Path]:
+    """Yield the files that a side may have been generated from, if it is a lock."""
+    if not side.is_file() or side.stat().st_size >= _LARGEST_LOCK:
+        return
+    command = relock_command(side)
+    if not command:
+        return
+    names = _sources_named_in(command) or [f"{side.stem}.in", "pyproject.toml"]
+    project = Path.cwd().resolve()
+    for name in names:
+        for path in Path(name), side.parent / name:
+            if path.resolve().is_relative_to(project):  # a lock's header must not send an edit elsewhere
+                yield path
+
+
+def _sources_named_in(command: str) -> list[str]:
+    without_quotes = command.replace("'", " ").replace('"', " ")  # they may not balance
+    return [word for word in shlex.split(without_quotes) if word.endswith((".in", ".toml"))]
+
+
+def _usual_places() -> list[str]:
+    turns: dict[str, int] = {}
+    for editor in all_editors():
+        turns.update(editor.usual_places)
+    return sorted(turns, key=lambda pattern: turns[pattern])

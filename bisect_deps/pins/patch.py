@@ -2,81 +2,77 @@
 
 from __future__ import annotations
 
-import base64
 import difflib
-import hashlib
 import os
 import re
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from bisect_deps.pins.editor import Editor
+from bisect_deps.pins.binary_patch import binary_patch
+from bisect_deps.pins.edited_file import EditedFile
 from bisect_deps.redaction import Redactor
 
-
-def repository_root(path: Path) -> Path:
-    return next((folder for folder in path.resolve().parents if (folder / ".git").exists()), Path.cwd().resolve())
-
-
-def make_patch(editors: Iterable[Editor], redactor: Redactor) -> str:
-    return "".join(_file_patch(editor, redactor) for editor in editors if editor.content != (editor.original or b""))
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # as git sees lines: `splitlines` would also split at \r and \f
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')  # in a file's name
 
 
-def _file_patch(editor: Editor, redactor: Redactor) -> str:
-    name = Path(os.path.relpath(editor.path.resolve(), repository_root(editor.path))).as_posix()
-    old_name, new_name = _quoted(f"a/{name}"), _quoted(f"b/{name}")
-    head = f"diff --git {old_name} {new_name}\n" + ("new file mode 100644\n" if editor.original is None else "")
-    old, new = (
-        re.findall(r"[^\n]*\n|[^\n]+", (each or b"").decode(errors="surrogateescape"))
-        for each in (editor.original, editor.content)
-    )
-    tab = "\t" if " " in name else ""
-    lines = difflib.unified_diff(old, new, "/dev/null" if editor.original is None else old_name + tab, new_name + tab)
-    text = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+def make_patch(editors: Iterable[EditedFile], redactor: Redactor) -> str:
+    return "".join(_file_patch(file, redactor) for file in editors if file.is_changed)
+
+
+def _file_patch(file: EditedFile, redactor: Redactor) -> str:
+    name = _name_in_repository(file.path)
+    header = f"diff --git {_quoted(f'a/{name}')} {_quoted(f'b/{name}')}\n"
+    if file.original is None:
+        header += "new file mode 100644\n"
+    diff = _unified_diff(file, name)
     # A text patch quotes the lines around each edit. Where those hold a credential, or are not text to git, copy them
     # by position instead.
-    if "\0" in text or redactor(text) != text:
-        return head + _binary(editor.original, editor.content)
-    return head + text
+    if "\0" in diff or redactor(diff) != diff:
+        return header + binary_patch(file.original, file.content)
+    return header + diff
+
+
+def _name_in_repository(path: Path) -> str:
+    path = path.resolve()
+    return Path(os.path.relpath(path, _repository_root(path))).as_posix()
+
+
+def _repository_root(path: Path) -> Path:
+    """Return the root of the repository that holds this path, or else the current directory."""
+    for folder in path.parents:
+        if (folder / ".git").exists():
+            return folder
+    return Path.cwd().resolve()
+
+
+def _unified_diff(file: EditedFile, name: str) -> str:
+    old_label = _label("a", name)
+    if file.original is None:
+        old_label = "/dev/null"
+    diff = []
+    for line in difflib.unified_diff(_lines(file.original or b""), _lines(file.content), old_label, _label("b", name)):
+        diff.append(line)
+        if not line.endswith("\n"):
+            diff.append("\n\\ No newline at end of file\n")
+    return "".join(diff)
+
+
+def _lines(content: bytes) -> list[str]:
+    return _LINE.findall(content.decode(errors="surrogateescape"))
+
+
+def _label(side: str, name: str) -> str:
+    """Spell a name for the `---` or `+++` line, where a tab marks the end of a name that has spaces."""
+    label = _quoted(f"{side}/{name}")
+    if " " in name:
+        return label + "\t"
+    return label
 
 
 def _quoted(name: str) -> str:
-    if not re.search(r'["\\\x00-\x1f]', name):
+    """Quote a name as git does, with octal escapes, if it needs that."""
+    if not _NEEDS_ESCAPE.search(name):
         return name
-    return '"' + re.sub(r'["\\\x00-\x1f]', lambda match: f"\\{ord(match[0]):03o}", name) + '"'
-
-
-def _binary(old: bytes | None, new: bytes) -> str:
-    def blob(data: bytes | None) -> str:
-        return (
-            "0" * 40
-            if data is None
-            else hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
-        )
-
-    kind, payload = ("delta", b"".join(_delta(old, new))) if old else ("literal", new)
-    packed = zlib.compress(payload)
-    rows = [packed[start : start + 52] for start in range(0, len(packed), 52)]
-    encoded = [
-        chr(len(row) + (64 if len(row) <= 26 else 70)) + base64.b85encode(row, pad=True).decode() for row in rows
-    ]
-    return "\n".join(
-        [f"index {blob(old)}..{blob(new)}", "GIT binary patch", f"{kind} {len(payload)}", *encoded, "", ""]
-    )
-
-
-def _delta(old: bytes, new: bytes) -> Iterator[bytes]:
-    """git's delta format: the two sizes, then instructions to copy from the old file or to insert."""
-    for size in len(old), len(new):
-        while size > 0x7F:
-            yield bytes([size & 0x7F | 0x80])
-            size >>= 7
-        yield bytes([size])
-    before, after = (re.findall(rb"\s|\S+", each) for each in (old, new))
-    for action, start, _, first, last in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        data = b"".join(after[first:last])
-        if action == "equal":
-            yield b"\xff" + sum(map(len, before[:start])).to_bytes(4, "little") + len(data).to_bytes(3, "little")
-        else:
-            yield from (bytes([len(data[at : at + 127])]) + data[at : at + 127] for at in range(0, len(data), 127))
+    escaped = _NEEDS_ESCAPE.sub(lambda character: f"\\{ord(character[0]):03o}", name)
+    return f'"{escaped}"'
