@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -10,9 +9,7 @@ from typing import ClassVar
 from bisect_deps.model.pins import Pin
 from bisect_deps.pins.editor import Editor, Entry
 from bisect_deps.pins.requirement_text import parse_requirement, respecified
-
-_LINE = re.compile(r"^[ \t]*([A-Za-z0-9](?:\\\r?\n|[^\r\n])*?)(?=[ \t]+(?:#|--)|[ \t]*\r?$)", re.MULTILINE)
-_CONTINUATION = re.compile(r"\\\r?\n")
+from bisect_deps.snapshots.requirement_lines import logical_lines
 
 
 class RequirementsEditor(Editor):
@@ -48,12 +45,12 @@ class RequirementsEditor(Editor):
 
     def entries(self) -> list[Entry]:
         entries = []
-        for line in _LINE.finditer(self.text):
-            if requirement := parse_requirement(_CONTINUATION.sub(" ", line[1])):
+        for line in logical_lines(self.text):
+            if requirement := parse_requirement(line.requirement):
                 entry = Entry(
                     requirement,
-                    line.start(1),
-                    line.end(1),
+                    line.start,
+                    line.end,
                     is_constraint=self.holds_constraints,
                     for_builds=self.holds_build_constraints,
                 )
@@ -61,7 +58,9 @@ class RequirementsEditor(Editor):
         return entries
 
     def respell(self, entry: Entry, pin: Pin) -> str:
-        return respecified(_CONTINUATION.sub(" ", self.spelling(entry)), pin)
+        """Return the entry on one line, even if it was continued over several."""
+        line = next(line for line in logical_lines(self.text) if line.start == entry.start)
+        return respecified(line.requirement, pin)
 
     def add(self, pin: Pin, *, near: Sequence[str], for_builds: bool) -> None:
         self.append_lines([str(pin)])
