@@ -1,90 +1,124 @@
-"""How often the search names a wrong culprit, under each way in which a canary can mislead it."""
+"""How good the search's names are, under each way in which a canary can mislead it."""
 
 from __future__ import annotations
 
 import random
 import statistics
 import zlib
-from collections.abc import Callable
+from collections import Counter
+from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
-from benchmarks.simulation import PASS, SKIP, Fault, World, failure, simulate
+from benchmarks.simulation import BROKEN, PASS, SKIP, Canary, Naming, fails_with, failure, simulate
+from benchmarks.worlds import Fault, World
 from bisect_deps.evidence import clues
 from bisect_deps.model.packages import Mix, Package
 from bisect_deps.model.readings import Reading, Verdict
-from bisect_deps.search.judges import Judge, MetricJudge, NoisyJudge
+from bisect_deps.search.judges.metric import MetricJudge
+from bisect_deps.search.judges.noisy import NoisyJudge
+from bisect_deps.search.judges.plain import Judge, MakeJudge
 
-Scene = tuple[list[Fault], Callable[[Mix], Reading], Judge]
-BROKEN = failure("broken")
+
+class Scenario(NamedTuple):
+    faults: list[Fault]
+    canary: Canary
+    make_judge: MakeJudge = Judge
 
 
-def one_cause(world: World, rng: random.Random) -> Scene:
+def one_cause(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
     world.clues = {rng.choice(sorted(world.releases)): {clues.NAMED, clues.RAISED}}
-    return [fault], lambda mix: BROKEN if fault(mix) else PASS, Judge()
+    return Scenario([fault], fails_with(fault))
 
 
-def skips(world: World, rng: random.Random) -> Scene:
+def skips(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
-    sides = world.side(0), world.side(-1)
+    sides = world.sides
 
     def canary(mix: Mix) -> Reading:
         digest = zlib.crc32(" ".join(package.requirement for package in mix.installed).encode())
-        return SKIP if digest % 5 == 0 and mix not in sides else BROKEN if fault(mix) else PASS
+        if digest % 5 == 0 and mix not in sides:
+            return SKIP
+        return fails_with(fault)(mix)
 
-    return [fault], canary, Judge()
+    return Scenario([fault], canary)
 
 
-def botched_releases(world: World, rng: random.Random) -> Scene:
+def botched_releases(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
-    botched = {each for line in world.releases.values() for each in line[1:-1] if rng.random() < 0.3}
-    return (
-        [fault],
-        lambda mix: failure("botched") if botched & mix.packages else BROKEN if fault(mix) else PASS,
-        Judge(),
-    )
+    in_between = [package for releases in world.releases.values() for package in releases[1:-1]]
+    botched = {package for package in in_between if rng.random() < 0.3}
+
+    def canary(mix: Mix) -> Reading:
+        if botched & mix.packages:
+            return failure("botched")
+        return fails_with(fault)(mix)
+
+    return Scenario([fault], canary)
 
 
-def undeclared_lockstep(world: World, rng: random.Random) -> Scene:
+def undeclared_lockstep(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
     world.releases.update({name: [Package(name, "1.0.0"), Package(name, "2.0.0")] for name in ("one", "p010x")})
-    one, other = Fault(world, "one", 1), Fault(world, "p010x", 1)
-    return [fault], lambda mix: failure("torn") if one(mix) != other(mix) else BROKEN if fault(mix) else PASS, Judge()
+    one_moved, other_moved = Fault(world, "one", 1), Fault(world, "p010x", 1)
+
+    def canary(mix: Mix) -> Reading:
+        if one_moved(mix) != other_moved(mix):
+            return failure("torn")
+        return fails_with(fault)(mix)
+
+    return Scenario([fault], canary)
 
 
-def hidden_second_cause(world: World, rng: random.Random) -> Scene:
-    first, second = faults = world.plant(rng, 2)
-    return faults, lambda mix: BROKEN if first(mix) else failure("second") if second(mix) else PASS, Judge()
+def hidden_second_cause(world: World, rng: random.Random) -> Scenario:
+    first, second = world.plant(rng, 2)
+
+    def canary(mix: Mix) -> Reading:
+        if first(mix):
+            return BROKEN
+        return failure("second") if second(mix) else PASS
+
+    return Scenario([first, second], canary)
 
 
-def two_causes_one_error(world: World, rng: random.Random) -> Scene:
-    first, second = faults = world.plant(rng, 2)
-    return faults, lambda mix: BROKEN if first(mix) or second(mix) else PASS, Judge()
+def two_causes_one_error(world: World, rng: random.Random) -> Scenario:
+    first, second = world.plant(rng, 2)
+    return Scenario([first, second], fails_with(lambda mix: first(mix) or second(mix)))
 
 
-def only_together(world: World, rng: random.Random) -> Scene:
-    first, second = faults = world.plant(rng, 2)
-    return faults, lambda mix: BROKEN if first(mix) and second(mix) else PASS, Judge()
+def only_together(world: World, rng: random.Random) -> Scenario:
+    first, second = world.plant(rng, 2)
+    return Scenario([first, second], fails_with(lambda mix: first(mix) and second(mix)))
 
 
-def noisy_metric(world: World, rng: random.Random) -> Scene:
+def noisy_metric(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
-    return [fault], lambda mix: Reading(Verdict.PASS, value=rng.gauss(0.8 if fault(mix) else 0.9, 0.015)), MetricJudge()
+
+    def canary(mix: Mix) -> Reading:
+        level = 0.8 if fault(mix) else 0.9
+        return Reading(Verdict.PASS, value=rng.gauss(level, 0.015))
+
+    return Scenario([fault], canary, MetricJudge)
 
 
-def flaky_culprit(world: World, rng: random.Random) -> Scene:
+def flaky_culprit(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
     background = rng.choice([0, 0, 0.05])
-    return [fault], lambda mix: BROKEN if rng.random() < (0.5 if fault(mix) else background) else PASS, NoisyJudge()
+
+    def fails_this_time(mix: Mix) -> bool:
+        rate = 0.5 if fault(mix) else background
+        return rng.random() < rate
+
+    return Scenario([fault], fails_with(fails_this_time), NoisyJudge)
 
 
-def random_canary(world: World, rng: random.Random) -> Scene:
+def random_canary(world: World, rng: random.Random) -> Scenario:
     rate = rng.choice([0.1, 0.3, 0.5, 0.7])
-    return [], lambda mix: BROKEN if rng.random() < rate else PASS, NoisyJudge()
+    return Scenario([], fails_with(lambda mix: rng.random() < rate), NoisyJudge)
 
 
-SCENES = {
+SCENARIOS = {
     "one cause, a misleading traceback": one_cause,
     "a fifth of all mixes cannot be tested": skips,
     "botched releases in between": botched_releases,
@@ -96,21 +130,33 @@ SCENES = {
     "`--flaky`, the culprit fails half the time": flaky_culprit,
     "`--flaky`, the canary fails at random": random_canary,
 }
+COLUMNS = {
+    "Right lead": Naming.RIGHT_LEAD,
+    "Companion, flagged": Naming.FLAGGED_GUESS,
+    "Companion, not flagged": Naming.WRONG_LEAD,
+    "Wrong group": Naming.WRONG_GROUP,
+    "No name": None,
+}
 
 
 def measure(title: str, searches: int) -> str:
-    wrong, found, runs = 0, 0, []
+    namings: Counter[Naming | None] = Counter()
+    complete = 0
+    runs = []
     for seed in range(searches):
         rng = random.Random(f"{title} {seed}")
         world = World.random(rng, rng.randint(3, 40))
-        faults, canary, judge = SCENES[title](world, rng)
-        outcome = simulate(world, canary, judge)
-        wrong += outcome.wrong(faults)
-        found += bool(faults) and outcome.found(faults)
+        faults, canary, make_judge = SCENARIOS[title](world, rng)
+        outcome = simulate(world, canary, make_judge)
+        namings[outcome.worst_naming(faults)] += 1
+        if faults and outcome.found(faults):
+            complete += 1
         runs.append(len(outcome.runs))
-    return f"| {title} | {searches} | {wrong} | {found} | {statistics.median(runs):g} |"
+    counts = " | ".join(str(namings[naming]) for naming in COLUMNS.values())
+    return f"| {title} | {counts} | {complete} | {statistics.median(runs):g} |"
 
 
 def report(searches: int) -> list[str]:
-    rows = Parallel(n_jobs=-1)(delayed(measure)(title, searches // len(SCENES)) for title in SCENES)
-    return ["| Canary | Searches | Wrong name | Every cause found | Median runs |", "|---|---|---|---|---|", *rows]
+    headings = ["Canary", *COLUMNS, "Every cause found", "Median runs"]
+    rows = Parallel(n_jobs=-1)(delayed(measure)(title, searches // len(SCENARIOS)) for title in SCENARIOS)
+    return [f"| {' | '.join(headings)} |", "|---" * len(headings) + "|", *rows]

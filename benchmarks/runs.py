@@ -14,10 +14,11 @@ from unittest import mock
 
 import bisect_deps
 from benchmarks.baselines import totals
-from benchmarks.simulation import PASS, World, failure, simulate
-from bisect_deps.engine.clues import Scene
+from benchmarks.simulation import fails_with, simulate
+from benchmarks.worlds import World
+from bisect_deps.trials.run_evidence import RunEvidence
 
-METHODS = ("bisect-deps", "without evidence", "blind information limit", "ddmin", "one at a time")
+METHODS = ("bisect-deps", "without evidence", "blind information limit", "plain halving", "ddmin", "one at a time")
 Row = dict[str, int]
 
 
@@ -28,7 +29,9 @@ def _bisect(folder: Path, case: dict, state: str, blind: bool) -> bisect_deps.Re
         stack.callback(os.chdir, os.getcwd())
         os.chdir(folder)
         if blind:
-            stack.enter_context(mock.patch.multiple(Scene, clues=lambda *_: {}, locate=lambda *_: None))
+            stack.enter_context(
+                mock.patch.multiple(RunEvidence, clues=lambda *_: {}, first_bad_looking=lambda *_: None)
+            )
         return bisect_deps.bisect(
             *sides, canary=case["canary"], python=case["python"], requirements="requirements.in", state_dir=state
         )
@@ -62,7 +65,7 @@ def simulated(size: int, seed: int) -> Row:
     rng = random.Random(f"{size} {seed}")
     world = World.random(rng, size)
     (fault,) = world.plant(rng, 1)
-    runs = len(simulate(world, lambda mix: failure("broken") if fault(mix) else PASS).runs)
+    runs = len(simulate(world, fails_with(fault)).runs)
     steps = {fault.name: len(world.releases[fault.name]) - 1}
     return {"bisect-deps": runs, "without evidence": runs, **totals(sorted(world.releases), steps, extra=0)}
 
@@ -76,7 +79,7 @@ def summary(title: str, changes: object, rows: Iterable[Row]) -> str:
 def plot(rows: dict[str, Row], path: Path) -> None:
     from matplotlib import pyplot
 
-    figure, axes = pyplot.subplots(figsize=(7, 2.6), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(7, 3), layout="constrained")
     for place, method in enumerate(METHODS):
         counts = [row[method] for row in rows.values() if method in row]
         axes.barh(place, statistics.median(counts), color="#b9c2cc" if place else "#2f7d4f")

@@ -20,7 +20,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from benchmarks.simulation import PASS, Fault, World, failure, simulate
+from benchmarks.simulation import fails_with, simulate
+from benchmarks.worlds import Fault, World
 from bisect_deps.model.packages import Need, Package
 from examples.wheelhouse import Wheelhouse
 
@@ -96,7 +97,7 @@ def planning() -> str:
 
     def canary(mix):
         moments.append(time.perf_counter())
-        return failure("broken") if fault(mix) else PASS
+        return fails_with(fault)(mix)
 
     simulate(world, canary)
     slowest = max(later - earlier for earlier, later in pairwise(moments))
@@ -107,7 +108,7 @@ def planning() -> str:
 def no_evidence() -> str:
     world = World.flat(500)
     faults = [Fault(world, name, 1) for name in sorted(world.releases)[::10]]
-    most = max(len(simulate(world, lambda mix, f=f: failure("broken") if f(mix) else PASS).runs) for f in faults)
+    most = max(len(simulate(world, fails_with(fault)).runs) for fault in faults)
     return f"| No evidence, 500 changes, one release in range | {most} runs at most |"
 
 

@@ -1,91 +1,109 @@
-"""The Python API, which the command line calls too. It prints nothing, unless an output is given as "-"."""
+"""The Python API, which the command line calls too. It prints nothing, unless an output is given as "-".
+
+Each function imports its command when it is called, so that `--help` and `diff` load nothing heavy.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, PathLike
+from bisect_deps.model.results import Recheck, Result
+from bisect_deps.report.as_json import to_json
+from bisect_deps.report.markdown import to_markdown
 from bisect_deps.textfile import write_atomically
-
-if TYPE_CHECKING:
-    from bisect_deps.model.results import Recheck, Result
-    from bisect_deps.trials.recipes import Recipe
+from bisect_deps.trials.recipes import Recipe, all_recipes, find_recipe
 
 
 def bisect(good: PathLike, bad: PathLike, *, listener: Listener | None = None, **options: Any) -> Result:
     """Find the release that broke the canary between two sides.
 
-    The options are those of the command line, with underscores; `-r` is `requirements`. Raises `BisectError` where
-    the command exits 2. Every other ending is a `Result`.
+    The options are those of the command line, with underscores; `-r` is `requirements`. A repeatable option takes one
+    value or several. Raises `BisectError` where the command exits 2. Every other ending is a `Result`.
     """
-    chosen = _checked(options, runs_trials=True)
-    from bisect_deps.engine import bisection
+    chosen = _checked(options)
+    _require_posix()
+    from bisect_deps.commands import bisect as command
 
-    result = bisection.bisect(str(good), str(bad), chosen, listener)
+    result = command.bisect(str(good), str(bad), chosen, listener)
     _write_outputs(result, chosen)
     return result
 
 
 def diff(good: PathLike, bad: PathLike, **options: Any) -> Diff:
     """List what changed between two sides. Installs nothing."""
-    chosen = _checked(options, runs_trials=False)
-    from bisect_deps.engine import sides
+    chosen = _checked(options)
+    from bisect_deps.commands import diff as command
 
-    result = sides.diff(str(good), str(bad), chosen)
-    _write_outputs(result, chosen)
+    result = command.diff(str(good), str(bad), chosen)
+    if chosen.json:
+        _write(chosen.json, to_json(result))
     return result
 
 
 def recheck(*files: PathLike, listener: Listener | None = None, **options: Any) -> Recheck:
     """Test whether the pins in these files are still needed. This runs the commands that their comments record."""
-    chosen = _checked(options, runs_trials=True)
-    from bisect_deps.engine import recheck as engine
+    chosen = _checked(options)
+    _require_posix()
+    from bisect_deps.commands import recheck as command
 
-    result = engine.recheck([str(file) for file in files], chosen, listener)
+    result = command.recheck([str(file) for file in files], chosen, listener)
     _write_outputs(result, chosen)
     return result
 
 
 def recipes(name: str | None = None) -> list[Recipe]:
-    """The ready canaries, or the one of this name."""
-    from bisect_deps.trials.recipes import all_recipes, find_recipe
+    """Return the ready canaries, or the one of this name."""
+    if name:
+        return [find_recipe(name.partition(":")[0])]
+    return all_recipes()
 
-    return [find_recipe(name.partition(":")[0])] if name else all_recipes()
 
-
-def _checked(values: dict[str, Any], runs_trials: bool) -> Options:
-    options = Options.of(values)
-    if runs_trials and os.name != "posix":
+def _require_posix() -> None:
+    if os.name != "posix":
         raise BisectError("trials need Linux or macOS; on Windows, use WSL")
-    for path in (Path(each) for each in (options.json, options.markdown, options.patch) if each and each != "-"):
-        nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
-        if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
-            raise input_error(str(path), None, "cannot be written")
+
+
+def _checked(values: dict[str, Any]) -> Options:
+    """Build the options, and refuse an output that could not be written after all the work."""
+    options = Options.of(values)
+    for output in options.outputs:
+        if output == "-":
+            continue
+        if os.path.isdir(output):
+            raise input_error(output, None, "cannot be written: it is a folder")
+        if not _can_write(Path(output)):
+            raise input_error(output, None, "cannot be written")
     return options
 
 
-def _write_outputs(answer: Result | Diff | Recheck, options: Options) -> None:
-    from bisect_deps.report.as_json import to_json
-
-    _write(options.json, lambda: to_json(answer))
-    if not isinstance(answer, Diff):
-        from bisect_deps.report.markdown import to_markdown
-
-        _write(options.markdown, lambda: to_markdown(answer))
-        _write(options.patch, lambda: answer.patch or "")
+def _can_write(path: Path) -> bool:
+    if path.exists():
+        return os.access(path, os.W_OK)
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
-def _write(destination: str | None, render: Callable[[], str]) -> None:
+def _write_outputs(answer: Result | Recheck, options: Options) -> None:
+    if options.json:
+        _write(options.json, to_json(answer))
+    if options.markdown:
+        _write(options.markdown, to_markdown(answer))
+    if options.patch:
+        _write(options.patch, answer.patch or "")
+
+
+def _write(destination: str, text: str) -> None:
+    data = text.encode(errors="surrogateescape")
     if destination == "-":
         sys.stdout.flush()
-        sys.stdout.buffer.write(render().encode(errors="surrogateescape"))
+        sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
-    elif destination:
-        write_atomically(Path(destination), render().encode(errors="surrogateescape"))
+    else:
+        write_atomically(Path(destination), data)

@@ -1,26 +1,116 @@
-"""Paths that several packages ship with different content."""
+"""File clashes: paths that several packages ship with different content, and whose copy a trial gets."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from bisect_deps.installs.contents import Contents
+from bisect_deps.installs.contents import Contents, digest_of
+from bisect_deps.model.packages import Mix, Snapshot
+
+Installed = Mapping[str, Contents]  # by package name
+_NEVER_RUN = re.compile(r"(?i)^(docs?|examples?|tests?)/|(^|/)(readme|licen[cs]e|changelog|notice|authors)[^/]*$")
 
 
-def find_clashes(packages: Mapping[str, Contents], *, by_content: bool = True) -> dict[str, list[str]]:
-    """Each such path with its packages, sorted. Without `by_content`, unrecorded digests count as different."""
+def find_clashes(packages: Installed, *, by_content: bool = True) -> dict[str, list[str]]:
+    """Return each clashing path with its packages, sorted. Without `by_content`, unrecorded digests differ."""
+
+    def digest(name: str, path: str) -> str:
+        if by_content:
+            return packages[name].digest(path)
+        return packages[name].files[path] or name
+
+    clashes = {}
+    for path, owners in _shared_paths(packages).items():
+        if len({digest(name, path) for name in owners}) > 1:
+            clashes[path] = owners
+    return clashes
+
+
+def _shared_paths(packages: Installed) -> dict[str, list[str]]:
     seen: set[str] = set()
     shared: set[str] = set()
     for contents in packages.values():
         shared |= seen.intersection(contents.files)
         seen.update(contents.files)
-    owners: dict[str, list[str]] = {path: [] for path in sorted(shared)}
-    for name in sorted(packages) if shared else ():
-        for path in shared.intersection(packages[name].files):
-            owners[path].append(name)
+    return {path: [name for name in sorted(packages) if path in packages[name].files] for path in sorted(shared)}
 
-    def digest(name: str, path: str) -> str:
-        contents = packages[name]
-        return contents.digest(path) if by_content else contents.files[path] or name
 
-    return {path: names for path, names in owners.items() if len({digest(name, path) for name in names}) > 1}
+@dataclass(frozen=True)
+class KnownSide:
+    """A side's mix, with the snapshot that may show who won its clashes."""
+
+    mix: Mix
+    snapshot: Snapshot
+
+
+class Referee:
+    """Gives each clashing path a fixed winner, so that a mix always means one set of files."""
+
+    def __init__(self, sides: Sequence[KnownSide], in_good: Installed) -> None:
+        self._sides = sides
+        self._in_good = in_good
+        self._clashes_in_good = find_clashes(in_good)
+
+    def is_new(self, path: str) -> bool:
+        """Whether GOOD had no clash over this path."""
+        return path not in self._clashes_in_good
+
+    def winners(self, mix: Mix, installed: Installed) -> dict[str, str]:
+        """Return the winner of each path: the one that the mix names, or that really won, or that came newly."""
+        winners = {}
+        for path, owners in find_clashes(installed).items():
+            winners[path] = (
+                _named_by_mix(mix, path, owners)
+                or self._seen_to_win(mix, path, owners, installed)
+                or max(self._newcomers(path, owners, installed) or owners)
+            )
+        return winners
+
+    def _seen_to_win(self, mix: Mix, path: str, owners: list[str], installed: Installed) -> str | None:
+        for side in self._sides:
+            has_same_releases = all(mix.named(name) == side.mix.named(name) for name in owners)
+            if has_same_releases and (winner := _shown_by(side.snapshot, path, owners, installed)):
+                return winner
+        return None
+
+    def _newcomers(self, path: str, owners: list[str], installed: Installed) -> list[str]:
+        """Return the owners that did not ship the path in GOOD, or else those whose copy made it a clash."""
+        in_good = self._in_good
+        new_owners = [name for name in owners if name not in in_good or path not in in_good[name].files]
+        if new_owners or not self.is_new(path):
+            return new_owners
+        return [name for name in owners if in_good[name].digest(path) != installed[name].digest(path)]
+
+
+def _named_by_mix(mix: Mix, path: str, owners: list[str]) -> str | None:
+    for name in owners:
+        if (path, name) in mix.winners:
+            return name
+    return None
+
+
+def _shown_by(snapshot: Snapshot, path: str, owners: list[str], installed: Installed) -> str | None:
+    """Return the owner whose copy a real environment holds, or that a log shows to have been installed last."""
+    file = os.path.join(snapshot.site_packages or "", path)
+    if snapshot.site_packages and os.path.isfile(file):
+        return next((name for name in owners if installed[name].digest(path) == digest_of(file)), None)
+    in_order = [name for name in snapshot.install_order if name in owners]
+    return in_order[-1] if len(in_order) == len(owners) else None
+
+
+def with_other_winners(mix: Mix, winners: Mapping[str, str], installed: Installed) -> list[Mix]:
+    """Return the mix once for each other winner of a clash. Paths that the same packages clash over go together."""
+    paths_by_rivals = defaultdict(list)
+    for path, owners in find_clashes(installed).items():
+        if not _NEVER_RUN.search(path):
+            paths_by_rivals[tuple(owners)].append(path)
+    mixes = []
+    for rivals, paths in paths_by_rivals.items():
+        for name in rivals:
+            if any(winners[path] != name for path in paths):
+                mixes.append(replace(mix, winners=frozenset((path, name) for path in paths)))
+    return mixes

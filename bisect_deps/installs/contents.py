@@ -93,6 +93,14 @@ class Contents:
             return _read_record(record)
         return dict.fromkeys(self._unrecorded_files(), "")
 
+    def read(self, path: str, limit: int) -> bytes | None:
+        """Return up to `limit` bytes from the start of one of its files, or None if that cannot be read."""
+        try:
+            with Path(self.site, path).open("rb") as stream:
+                return stream.read(limit)
+        except OSError:
+            return None
+
     def digest(self, path: str) -> str:
         """Return the SHA-256 of one of its files: the recorded one, if there is one."""
         recorded = self.files[path]

@@ -16,7 +16,8 @@ class ListedChange:
 
     @classmethod
     def of(cls, change: Change) -> ListedChange:
-        good, bad = (package.label if package else None for package in (change.good, change.bad))
+        good = change.good.label if change.good else None
+        bad = change.bad.label if change.bad else None
         return cls(change.either.name, change.kind, good, bad)
 
 

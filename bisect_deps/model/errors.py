@@ -6,4 +6,6 @@ class BisectError(Exception):
 
 
 def input_error(source: str, line: int | None, cause: str) -> BisectError:
-    return BisectError(f"{source}:{line}: {cause}" if line else f"{source}: {cause}")
+    """Make the error for bad input, which names the file, the line if there is one, and the cause."""
+    place = f"{source}:{line}" if line else source
+    return BisectError(f"{place}: {cause}")

@@ -8,8 +8,10 @@ from datetime import datetime
 from enum import Enum
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -48,6 +50,13 @@ class Indexes:
     exclusive: bool = False  # a lock named this very index, so no other may stand in
 
 
+class Key(NamedTuple):
+    """A package's place in a mix. A build tool has one for each build that it serves, and may be installed as well."""
+
+    name: str
+    builds: str = ""
+
+
 @dataclass(frozen=True)
 class Package:
     """One installable thing."""
@@ -66,10 +75,13 @@ class Package:
     def __hash__(self) -> int:
         return hash((self.name, self.version))
 
+    @cached_property
+    def key(self) -> Key:
+        return Key(self.name, self.builds or "")
+
     @property
-    def key(self) -> str:
-        """Unique within a mix, where a build tool may also be an installed package."""
-        return f"{self.name}@{self.builds}" if self.builds else self.name
+    def parsed_version(self) -> Version | None:
+        return parse_version(self.version)
 
     @property
     def label(self) -> str:
@@ -99,18 +111,20 @@ class Package:
         return Package(self.name, version, indexes=self.indexes, builds=self.builds, extras=self.extras)
 
     def same_release(self, other: Package) -> bool:
-        """False only when something that both are known to have differs."""
+        """Whether the two agree in all that is known of both."""
         if self.url != other.url:
             return False
-        mine, theirs = (parse_version(each.version) or each.version for each in (self, other))
+        mine = self.parsed_version or self.version
+        theirs = other.parsed_version or other.version
         if mine and theirs and mine != theirs and not self.is_local:
             return False
         if self.file and other.file:
             return self.file == other.file
         if self.hashes and other.hashes:
             return not self.hashes.isdisjoint(other.hashes)
-        sources = {each.indexes.index_url for each in (self, other) if each.indexes.exclusive}
-        return len(sources) < 2
+        if self.indexes.exclusive and other.indexes.exclusive:
+            return self.indexes.index_url == other.indexes.index_url
+        return True
 
 
 @dataclass(frozen=True)
@@ -119,6 +133,22 @@ class Need:
 
     name: str
     specifier: str = ""
+
+    @cached_property
+    def key(self) -> Key:
+        return Key(self.name)
+
+    def is_met_by(self, package: Package | None) -> bool:
+        if package is None:
+            return False
+        if not self.specifier or not package.version:
+            return True
+        return _allows(self.specifier, package.version)
+
+
+@cache
+def _allows(specifier: str, version: str) -> bool:
+    return SpecifierSet(specifier).contains(version, prereleases=True)
 
 
 @dataclass(frozen=True)
@@ -138,28 +168,40 @@ class Mix:
     wheel_libs: bool = True
 
     @cached_property
-    def by_key(self) -> Mapping[str, Package]:
+    def by_key(self) -> Mapping[Key, Package]:
         return {package.key: package for package in sorted(self.packages, key=lambda package: package.key)}
 
     @property
     def installed(self) -> list[Package]:
+        """The packages other than build tools."""
         return [package for package in self.by_key.values() if not package.builds]
 
-    def get(self, key: str) -> Package | None:
+    def get(self, key: Key) -> Package | None:
         return self.by_key.get(key)
 
+    def named(self, name: str) -> Package | None:
+        """Return the installed package of this name."""
+        return self.by_key.get(Key(name))
+
     def tools_for(self, name: str) -> frozenset[Package]:
-        return self._tools.get(name, frozenset())
+        """Return the tools with which this package is built."""
+        return frozenset(package for package in self.packages if package.builds == name)
 
-    @cached_property
-    def _tools(self) -> Mapping[str, frozenset[Package]]:
-        tools = [package for package in self.packages if package.builds]
-        return {tool.builds or "": frozenset(each for each in tools if each.builds == tool.builds) for tool in tools}
-
-    def swap(self, wishes: Mapping[str, Package | None]) -> Mix:
-        """This mix with the given packages replaced; None takes one out."""
+    def swap(self, wishes: Mapping[Key, Package | None]) -> Mix:
+        """Return this mix with the given packages replaced. None takes one out."""
         gone = {self.by_key[key] for key in wishes if key in self.by_key}
-        return replace(self, packages=(self.packages - gone) | {package for package in wishes.values() if package})
+        added = {package for package in wishes.values() if package}
+        return replace(self, packages=(self.packages - gone) | added)
+
+    def having(self, packages: Iterable[Package]) -> Mix:
+        """Return this mix with the given packages, each in place of its namesake."""
+        return self.swap({package.key: package for package in packages})
+
+    def applying(self, changes: Iterable[Change]) -> Mix:
+        return self.swap({change.key: change.bad for change in changes})
+
+    def reverting(self, changes: Iterable[Change]) -> Mix:
+        return self.swap({change.key: change.good for change in changes})
 
     def changes_to(self, other: Mix) -> list[Change]:
         keys = sorted({package.key for package in self.packages ^ other.packages})
@@ -190,16 +232,18 @@ class Change:
         return package
 
     @property
-    def key(self) -> str:
+    def key(self) -> Key:
         return self.either.key
 
     @property
     def kind(self) -> ChangeKind:
         if self.either.builds:
             return ChangeKind.BUILD_DEPENDENCY
-        if not self.good or not self.bad:
-            return ChangeKind.ADDED if self.bad else ChangeKind.REMOVED
-        old, new = parse_version(self.good.version), parse_version(self.bad.version)
+        if not self.good:
+            return ChangeKind.ADDED
+        if not self.bad:
+            return ChangeKind.REMOVED
+        old, new = self.good.parsed_version, self.bad.parsed_version
         if old is None or new is None or old == new:
             return ChangeKind.REBUILT
         return ChangeKind.UPGRADED if old < new else ChangeKind.DOWNGRADED
@@ -225,7 +269,7 @@ class Snapshot:
 
 def align(mix: Mix, known: Iterable[Mix]) -> Mix:
     """Spell each release as the known mixes do, so that only real differences are left between them."""
-    wishes: dict[str, Package | None] = {}
+    wishes: dict[Key, Package | None] = {}
     for other in known:
         for package in mix.packages - other.packages:
             twin = other.get(package.key)

@@ -60,6 +60,12 @@ class Reading:
             return self.signature.message
         return self.skip_reason
 
+    def compared_with(self, target: Signature | None) -> Verdict:
+        """Return the verdict, where FAIL means the target failure. With no target, it means any failure."""
+        if self.verdict is Verdict.FAIL and target and self.signature != target:
+            return Verdict.OTHER_FAILURE
+        return self.verdict
+
 
 @dataclass(frozen=True)
 class Threshold:

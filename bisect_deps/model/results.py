@@ -139,7 +139,11 @@ class Result:
 
     @property
     def exit_code(self) -> int:
-        return {Outcome.FOUND: 0, Outcome.INCONCLUSIVE: 1}.get(self.outcome, 3)
+        if self.outcome is Outcome.FOUND:
+            return 0
+        if self.outcome is Outcome.INCONCLUSIVE:
+            return 1
+        return 3
 
 
 @dataclass(frozen=True)
@@ -163,4 +167,8 @@ class Recheck:
     @property
     def exit_code(self) -> int:
         statuses = {pin.status for pin in self.pins}
-        return 1 if PinStatus.REMOVABLE in statuses else 2 if PinStatus.UNKNOWN in statuses else 0
+        if PinStatus.REMOVABLE in statuses:
+            return 1
+        if PinStatus.UNKNOWN in statuses:
+            return 2
+        return 0

@@ -1,30 +1,21 @@
-"""What goes into a search, and what comes out."""
+"""What comes out of a search."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bisect_deps.model.packages import Change, Mix, Package, Release, TextEnum
-from bisect_deps.model.readings import Signature
-from bisect_deps.search.requests import Waypoint
+from bisect_deps.model.packages import Change, Key, Mix, Package, Release, TextEnum
+from bisect_deps.model.readings import Signature, Verdict
+from bisect_deps.model.sides import Sides
+from bisect_deps.search.judges.plain import Judge
 
 CONTRADICTION = "the verdicts contradict each other, so the canary is probably flaky; try --flaky"
 
 
 @dataclass(frozen=True)
-class Problem:
-    good: Mix
-    bad: Mix
-    together: tuple[frozenset[str], ...] = ()
-    held: frozenset[str] = frozenset()
-    waypoints: tuple[Waypoint, ...] = ()
-    quick: bool = False
-    include_yanked: bool = False
-
-
-@dataclass(frozen=True)
 class Edge:
-    """Two tested mixes: one passes, one fails with the signature in question."""
+    """Two tested mixes: one passes, and one fails with the signature in question."""
 
     passing: Mix
     failing: Mix
@@ -33,23 +24,39 @@ class Edge:
     def changes(self) -> list[Change]:
         return self.passing.changes_to(self.failing)
 
-    def change(self, key: str) -> Change:
+    def change(self, key: Key) -> Change:
         return Change(self.passing.get(key), self.failing.get(key))
 
 
 @dataclass(frozen=True)
 class Cause:
-    key: str  # the lead of the lockstep group that the edge crosses
+    """An edge that crosses one lockstep group, and no release that could be tested."""
+
+    key: Key  # the group's lead, which is the package that we name
     edge: Edge
     signature: Signature
     untested: tuple[Release, ...] = ()  # the releases left between the edge's two
     named: bool = False  # the failure itself points at the lead
     alone: Mix | None = None  # GOOD plus this cause and its partners, if that was seen to fail
-    partners: tuple[str, ...] = ()
+    partners: tuple[Key, ...] = ()  # the other causes without which this one does not fail
 
     @property
     def change(self) -> Change:
         return self.edge.change(self.key)
+
+    @property
+    def lead_is_guess(self) -> bool:
+        """Whether the group holds other packages, and no clue chose this one from among them."""
+        names = {change.key.name for change in self.edge.changes}
+        return len(names) > 1 and not self.named
+
+
+@dataclass(frozen=True)
+class NewestTried:
+    """A release past BAD, and how it did."""
+
+    package: Package
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
@@ -58,24 +65,44 @@ class Remedy:
 
     cause: Cause
     moves: tuple[Change, ...]  # `good` is what to install in place of `bad`; the cause's own move comes first
-    moves_with: tuple[str, ...]
-    newest: Package | None = None  # a release past BAD that was tried
-    newest_passes: bool | None = None
+    moves_with: tuple[Key, ...]  # what has to be reverted with the cause
+    newest: NewestTried | None = None
+
+    @property
+    def fixed_in(self) -> Package | None:
+        if self.newest and self.newest.verdict is Verdict.PASS:
+            return self.newest.package
+        return None
+
+
+@dataclass(frozen=True)
+class HarmfulClash:
+    """Two packages ship one path, and the verdict depends on whose copy stays."""
+
+    edge: Edge
+    path: str
+    harmful: str
+    harmless: str
+    without: Mix | None = None  # BAD without the harmful package, if that was seen to pass
 
 
 class Ending(TextEnum):
     FOUND = "found"
     GOOD_FAILS = "good-fails"
     BAD_PASSES = "bad-passes"
-    ALIKE = "alike"
+    ALIKE = "alike"  # the sides' runs cannot be told apart
+    IDENTICAL = "identical"  # the sides hold the same files
     STUCK = "stuck"
 
 
 @dataclass(frozen=True)
 class Answer:
     ending: Ending
+    sides: Sides  # a fallback's, if that is where the answer was found
+    judge: Judge  # whose verdicts the answer rests on
     reason: str | None = None
     remedies: tuple[Remedy, ...] = ()
+    clash: HarmfulClash | None = None
     fixed: Mix | None = None  # BAD with the remedies, if the canary passed on it
     suspects: tuple[Change, ...] = ()
     shown_by: Mix | None = None  # the mix whose output shows `reason`
@@ -85,6 +112,7 @@ class Answer:
 class Stuck(Exception):
     """The verdicts prove nothing more."""
 
-    def __init__(self, reason: str, suspects: list[Change]) -> None:
+    def __init__(self, reason: str, suspects: Iterable[Change]) -> None:
         super().__init__(reason)
-        self.reason, self.suspects = reason, tuple(suspects)
+        self.reason = reason
+        self.suspects = tuple(suspects)

@@ -1,150 +1,123 @@
-"""The whole search: test the sides, hunt causes until BAD passes without them, and check the explanation."""
+"""One search between two sides: test them, prove causes until BAD passes without them, and check the explanation."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Verdict
-from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Ending, Problem, Stuck
+from bisect_deps.search import doubts
+from bisect_deps.search.answers import Answer, Cause, Ending, Stuck
 from bisect_deps.search.catalogue import Catalogue
-from bisect_deps.search.fitting import Fitting
-from bisect_deps.search.hunt import hunt
-from bisect_deps.search.judges import Revised
-from bisect_deps.search.lab import Lab
-from bisect_deps.search.line import halvings
-from bisect_deps.search.remedy import prescribe, reverted
-from bisect_deps.search.requests import Progress, Steps
+from bisect_deps.search.halving import halvings
+from bisect_deps.search.hunt import Hunt
+from bisect_deps.search.judges.plain import MakeJudge
+from bisect_deps.search.problem import Problem
+from bisect_deps.search.proof import prove_causes
+from bisect_deps.search.remedy import bad_without, prescribe
+from bisect_deps.search.sources import Sources
+from bisect_deps.search.tester import Overturned, Tester
 
 MOST_HUNTS = 8
-CROSS_CHECKS = 3
 LEAST_CONFIDENCE = 0.98
+FIXED_RUNS = 4  # the two sides, and the two proofs
 
 
-def search(problem: Problem, lab: Lab) -> Steps[Answer]:
-    catalogue = Catalogue(problem)
+def search_between(problem: Problem, sources: Sources, make_judge: MakeJudge) -> Answer:
+    sides = problem.sides
+    tester = Tester(sources.verdicts, make_judge(sides, sources.verdicts.log))
+    if sides.good == sides.bad:
+        return Answer(Ending.IDENTICAL, sides, tester.judge)
+    catalogue = Catalogue(problem, sources.packages)
     while True:
+        sources.listener.progress(len(sides.changes), halvings(len(sides.changes)) + FIXED_RUNS)
         try:
-            return (yield from compare_sides(problem, lab)) or (yield from _explain(catalogue, lab))
-        except Revised:
+            return check_sides(tester) or _explain(tester, catalogue, sources)
+        except Overturned:
             continue  # the runs are kept, so going over the same ground costs nothing
         except Stuck as stuck:
-            return Answer(Ending.STUCK, stuck.reason, suspects=stuck.suspects)
+            return Answer(Ending.STUCK, sides, tester.judge, stuck.reason, suspects=stuck.suspects)
 
 
-def compare_sides(problem: Problem, lab: Lab) -> Steps[Answer | None]:
-    good, bad, judge = problem.good, problem.bad, lab.judge
-    judge.good, judge.bad = good, bad
-    changes = tuple(good.changes_to(bad))
-    yield Progress(len(changes), halvings(len(changes) or 1) + 4)
+def check_sides(tester: Tester) -> Answer | None:
+    """Test both sides. Return None if GOOD passes and BAD fails, and otherwise the answer that ends the search."""
+    judge = tester.judge
+    sides = judge.sides
 
-    def moot(_: Mix) -> bool:
-        return lab.known(good, None) in (Verdict.FAIL, Verdict.SKIP) or lab.known(bad, None) is Verdict.SKIP
+    def nothing_to_search(_: Mix) -> bool:
+        return tester.known(sides.good) in (Verdict.FAIL, Verdict.SKIP) or tester.known(sides.bad) is Verdict.SKIP
 
-    yield from lab.settle([good, bad], moot=moot)
-    for name, side in ("GOOD", good), ("BAD", bad):
-        reading = judge.verdict(side)
-        why = (reading and reading.message) or ""
-        if reading and reading.verdict is Verdict.SKIP:
-            return Answer(Ending.STUCK, f"{name} could not be tested: {why}", suspects=changes, shown_by=side)
-        if reading and reading.verdict is Verdict.FAIL and side is good:
-            return Answer(Ending.GOOD_FAILS, f"the canary fails on GOOD: {why}", shown_by=good)
-    on_bad = judge.verdict(bad)
-    if on_bad and on_bad.signature and on_bad.signature.unexpected:
-        reason = f"BAD fails, but not as --expect says: {on_bad.signature.message}"
-        return Answer(Ending.ALIKE, reason, shown_by=bad)
-    if judge.alike:
-        return Answer(Ending.ALIKE, f"the sides cannot be told apart: {judge.alike}", shown_by=bad)
-    if lab.known(bad, None) is Verdict.PASS:
-        return Answer(Ending.BAD_PASSES, "the canary passes on BAD", shown_by=bad)
+    tester.settle([sides.good, sides.bad], is_moot=nothing_to_search)
+    on_good, on_bad = judge.verdict(sides.good), judge.verdict(sides.bad)
+    if on_good and on_good.verdict is Verdict.SKIP:
+        reason = f"GOOD could not be tested: {on_good.message}"
+        return Answer(Ending.STUCK, sides, judge, reason, suspects=sides.changes, shown_by=sides.good)
+    if on_good and on_good.verdict is Verdict.FAIL:
+        reason = f"the canary fails on GOOD: {on_good.message}"
+        return Answer(Ending.GOOD_FAILS, sides, judge, reason, shown_by=sides.good)
+    assert on_bad
+    if on_bad.verdict is Verdict.SKIP:
+        reason = f"BAD could not be tested: {on_bad.message}"
+        return Answer(Ending.STUCK, sides, judge, reason, suspects=sides.changes, shown_by=sides.bad)
+    if on_bad.signature and on_bad.signature.unexpected:
+        reason = f"BAD fails, but not as --expect says: {on_bad.message}"
+        return Answer(Ending.ALIKE, sides, judge, reason, shown_by=sides.bad)
+    if judge.why_alike:
+        reason = f"the sides cannot be told apart: {judge.why_alike}"
+        return Answer(Ending.ALIKE, sides, judge, reason, shown_by=sides.bad)
+    if on_bad.verdict is Verdict.PASS:
+        return Answer(Ending.BAD_PASSES, sides, judge, "the canary passes on BAD", shown_by=sides.bad)
     return None
 
 
-def _explain(catalogue: Catalogue, lab: Lab) -> Steps[Answer]:
-    problem = catalogue.problem
+@dataclass(frozen=True)
+class _Explanation:
+    causes: list[Cause]
+    unexplained: Stuck | None = None  # another failure, which BAD still has without the causes
+
+
+def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
+    explanation = _find_causes(tester, catalogue, sources)
+    causes = doubts.drop_harmless(tester, catalogue, explanation.causes)
+    doubts.check_predictions(tester, catalogue, causes)
+    remedies, fixed = prescribe(tester, catalogue, causes, sources.listener)
+
+    decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
+    tester.settle(decisive, firm=True)
+    confidence = tester.judge.confidence(decisive)
+    if confidence is not None and confidence < LEAST_CONFIDENCE:
+        reason = f"the runs are too noisy: the confidence is only {confidence:.0%}"
+        raise Stuck(reason, [cause.change for cause in causes])
+
+    sides = catalogue.problem.sides
+    answer = Answer(Ending.FOUND, sides, tester.judge, remedies=tuple(remedies), fixed=fixed, confidence=confidence)
+    if explanation.unexplained:
+        return replace(answer, reason=explanation.unexplained.reason, suspects=explanation.unexplained.suspects)
+    return answer
+
+
+def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Explanation:
+    """Prove a cause of BAD's failure and revert it, for as long as what is left still fails."""
+    sides = catalogue.problem.sides
     causes: list[Cause] = []
-    top, tops = problem.bad, []
-    unfinished: Stuck | None = None
-    reading = lab.judge.verdict(top)
-    while reading and reading.verdict is Verdict.FAIL and reading.signature:
-        tops.append(top)
+    hunted: list[Mix] = []
+    failing, failure = sides.bad, tester.judge.bads_failure
+    while failure:
+        hunted.append(failing)
         try:
-            found = yield from hunt(lab, catalogue, top, reading.signature)
-            causes = [cause for cause in causes if all(cause.key != other.key for other in found)] + found
-            top = (yield from reverted(catalogue, causes)) or top
-            if top in tops or len(tops) == MOST_HUNTS:
-                raise Stuck("BAD still fails without the causes found", problem.good.changes_to(top))
+            found = prove_causes(Hunt.of(failing, failure, tester, catalogue, sources))
+            found_keys = {cause.key for cause in found}
+            causes = [cause for cause in causes if cause.key not in found_keys] + found
+            failing = bad_without(catalogue, causes) or failing
+            if failing in hunted or len(hunted) == MOST_HUNTS:
+                raise Stuck("BAD still fails without the causes found", sides.good.changes_to(failing))
         except Stuck as stuck:
             # The same failure again may be the real one, or a flaky canary's. Another failure leaves ours proven.
-            if not causes or any(cause.signature == reading.signature for cause in causes):
+            if not causes or any(cause.signature == failure for cause in causes):
                 raise
-            unfinished = stuck
-            break
-        reading = yield from lab.test(top)
-        if any(_shares_failure(cause, causes) for cause in causes):
-            yield from lab.doubt_lone_sides()
-    causes = yield from _drop_explained(catalogue, lab, causes)
-    yield from _cross_check(catalogue, lab, causes)
-    remedies, fixed = yield from prescribe(lab, catalogue, causes)
-    decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
-    yield from lab.settle(decisive, firm=True)
-    confidence = lab.judge.confidence(decisive)
-    if confidence is not None and confidence < LEAST_CONFIDENCE:
-        raise Stuck(
-            f"the runs are too noisy: the confidence is only {confidence:.0%}", [each.change for each in causes]
-        )
-    answer = Answer(Ending.FOUND, remedies=tuple(remedies), fixed=fixed, confidence=confidence)
-    return replace(answer, reason=unfinished.reason, suspects=unfinished.suspects) if unfinished else answer
-
-
-def _shares_failure(cause: Cause, causes: Sequence[Cause]) -> bool:
-    return any(other is not cause and other.signature == cause.signature for other in causes)
-
-
-def _drop_explained(catalogue: Catalogue, lab: Lab, causes: list[Cause]) -> Steps[list[Cause]]:
-    """A change can fail alone and be harmless in BAD, where another change has adapted to it."""
-    for cause in causes[:-1]:
-        rest = [other for other in causes if other is not cause and other.key not in cause.partners]
-        if cause in causes and _shares_failure(cause, rest):
-            mix = yield from reverted(catalogue, rest)
-            if mix and (yield from lab.verdict(mix, None)) is Verdict.PASS:
-                causes = rest
-    return causes
-
-
-def _cross_check(catalogue: Catalogue, lab: Lab, causes: Sequence[Cause]) -> Steps[None]:
-    """Enough causes explain any noise, so such an explanation must predict runs that it has not seen."""
-    problem = catalogue.problem
-    doubtful = [cause for cause in causes if _shares_failure(cause, causes) and not cause.named]
-    if doubtful:
-        lab.judge.raise_the_bar()
-    if not doubtful or lab.judge.repeats:
-        return
-    graph = yield from catalogue.graph(problem.good, problem.bad)
-    guilty = {graph.group_of[cause.key] for cause in causes if cause.key in graph.group_of}
-    bystanders = [group for group in graph.groups if guilty.isdisjoint(graph.needing(group) | graph.needed_by(group))]
-    for cause in doubtful:
-        # Taking a change out of a passing mix leaves it passing, and adding one to a failing mix leaves it failing.
-        lighter = (
-            (cause.edge.passing.swap({each.key: each.good for each in graph.changes_in(graph.needing(group))}), False)
-            for group in bystanders
-        )
-        heavier = (
-            (cause.edge.failing.swap({each.key: each.bad for each in graph.changes_in(graph.needed_by(group))}), True)
-            for group in bystanders
-        )
-        predictions = chain(lighter, heavier) if cause.partners else chain(heavier, lighter)
-        checks = 0
-        for mix, fails in islice(predictions, 200):
-            if checks == CROSS_CHECKS or lab.known(mix, None) or not (yield from _holds_together(catalogue, mix)):
-                continue
-            checks += 1
-            if (yield from lab.verdict(mix, cause.signature)) is (Verdict.PASS if fails else Verdict.FAIL):
-                raise Stuck(CONTRADICTION, list(graph.changes.values()))
-
-
-def _holds_together(catalogue: Catalogue, mix: Mix) -> Steps[bool]:
-    wishes = {change.key: change.bad for change in catalogue.problem.good.changes_to(mix)}
-    return (yield from Fitting(catalogue, sides_only=True).fit(catalogue.problem.good, wishes)) == mix
+            return _Explanation(causes, stuck)
+        reading = tester.test(failing)
+        failure = reading.signature if reading.verdict is Verdict.FAIL else None
+        if any(doubts.shares_failure(cause, causes) for cause in causes):
+            doubts.repeat_lone_sides(tester)
+    return _Explanation(causes)

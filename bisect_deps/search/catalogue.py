@@ -3,81 +3,93 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from bisect_deps.model.packages import Change, Mix, Need, Package, Release, parse_version
-from bisect_deps.search.answers import Problem
-from bisect_deps.search.graph import Graph, satisfies
-from bisect_deps.search.requests import Describe, ListReleases, Steps
+from bisect_deps.model import releases
+from bisect_deps.model.packages import Change, Key, Mix, Need, Package, Release
+from bisect_deps.search.graph import Graph
+from bisect_deps.search.problem import Problem
+from bisect_deps.search.sources import PackageSource
 
 
 class Catalogue:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, source: PackageSource) -> None:
         self.problem = problem
-        self.needs: dict[Package, Sequence[Need] | None] = {}
-        self._releases: dict[str, Sequence[Release]] = {}
+        self._source = source
+        self._needs: dict[Package, Sequence[Need] | None] = {}
+        self._releases: dict[Key, Sequence[Release]] = {}
 
-    def describe(self, packages: Iterable[Package]) -> Steps[None]:
-        if unknown := tuple(package for package in packages if package not in self.needs):
-            self.needs.update((yield Describe(unknown)))
+    def learn(self, packages: Iterable[Package]) -> None:
+        """Ask for the needs of these packages, all in one go."""
+        unknown = [package for package in packages if package not in self._needs]
+        if unknown:
+            self._needs.update(self._source.needs_of(unknown))
 
-    def graph(self, start: Mix, end: Mix, together: Iterable[frozenset[str]] = ()) -> Steps[Graph]:
-        yield from self.describe(start.packages ^ end.packages)
-        return Graph(start, end, self.needs, [*self.problem.together, *together])
+    def can_be_fetched(self, package: Package) -> bool:
+        self.learn([package])
+        return self._needs[package] is not None
 
-    def tolerated(self, requirer: Package, need: Need) -> bool:
+    def needs(self, package: Package) -> Sequence[Need]:
+        """Return the package's needs, as far as they have been learned."""
+        return self._needs.get(package) or ()
+
+    def binding_needs(self, package: Package) -> list[Need]:
+        """Return the package's needs, less those that the sides tolerate."""
+        return [need for need in self.needs(package) if not self.is_tolerated(package, need)]
+
+    def is_tolerated(self, requirer: Package, need: Need) -> bool:
         """Whether a side itself violates this package's need for the other."""
-        sides = [side for side in (self.problem.good, self.problem.bad) if side.get(requirer.key)]
-        for side in [side for side in sides if requirer in side.packages] or sides:
-            for own in self.needs.get(side.by_key[requirer.key]) or ():
-                if own.name == need.name and not satisfies(side.get(own.name), own):
+        with_package = [side for side in self.problem.sides if side.get(requirer.key)]
+        with_release = [side for side in with_package if requirer in side.packages]
+        for side in with_release or with_package:
+            for own in self.needs(side.by_key[requirer.key]):
+                if own.name == need.name and not own.is_met_by(side.get(own.key)):
                     return True
         return False
 
-    def releases(self, package: Package) -> Steps[Sequence[Release]]:
-        """Every release, oldest first. The sides' own releases are spelled as the sides spell them."""
+    def graph(self, start: Mix, end: Mix, together: Iterable[frozenset[Key]] = ()) -> Graph:
+        self.learn(start.packages ^ end.packages)
+        return Graph(start, end, self._needs, [*self.problem.declared_groups, *together])
+
+    def releases(self, package: Package) -> Sequence[Release]:
+        """Return every release, oldest first. The sides' own releases are spelled as the sides spell them."""
         if package.url:
             return ()
         if package.key not in self._releases:
-            good, bad = self.problem.good.get(package.key), self.problem.bad.get(package.key)
-            listed: Sequence[Release] = yield ListReleases(Change(good, bad or (None if good else package)))
-            own = {parse_version(each.version): each for each in (good, bad) if each and not each.url}
+            change = self.problem.sides.change(package.key)
+            own = {each.parsed_version: each for each in (change.good, change.bad) if each and not each.url}
+            if not change.good and not change.bad:
+                change = Change(None, package)
             self._releases[package.key] = [
-                Release(
-                    own.get(parse_version(each.package.version), each.package), each.published, each.yanked, each.url
-                )
-                for each in listed
+                replace(release, package=own.get(release.package.parsed_version, release.package))
+                for release in self._source.releases_of(change)
             ]
         return self._releases[package.key]
 
-    def eligible(self, package: Package) -> Steps[list[Release]]:
-        """The releases that a search may try."""
-        sides = [side.get(package.key) for side in (self.problem.good, self.problem.bad)]
-        early = any((version := parse_version(each.version)) and version.is_prerelease for each in sides if each)
-        return [
-            release
-            for release in (yield from self.releases(package))
-            if (version := parse_version(release.package.version))
-            and (early or not version.is_prerelease)
-            and (self.problem.include_yanked or not release.yanked)
-        ]
+    def eligible(self, package: Package) -> list[Release]:
+        """Return the releases that a search may try. Pre-releases count when a side has one."""
+        prereleases = any(releases.is_prerelease(side.get(package.key)) for side in self.problem.sides)
+        return releases.eligible(self.releases(package), prereleases=prereleases, yanked=self.problem.include_yanked)
 
-    def between(self, change: Change) -> Steps[list[Release]]:
-        """The releases strictly between a change's two, in the direction from good to bad."""
-        if not change.good or not change.bad or change.good.url or change.bad.url:
+    def suggestible(self, package: Package) -> list[Release]:
+        """Return the releases that a pin may name."""
+        return [release for release in self.eligible(package) if not release.yanked]
+
+    def newest(self, package: Package, limits: Iterable[Need] = ()) -> Package | None:
+        """Return the newest release after this one that a pin may name and that the limits allow."""
+        for release in releases.newer_than(self.suggestible(package), package):
+            if all(limit.is_met_by(release.package) for limit in limits):
+                return release.package
+        return None
+
+    def between(self, change: Change) -> list[Release]:
+        """Return the releases to try between a change's two, in the direction from good to bad."""
+        good, bad = change.good, change.bad
+        if not good or not bad or good.url or bad.url or good.parsed_version == bad.parsed_version:
             return []
-        old, new = parse_version(change.good.version), parse_version(change.bad.version)
-        if old is None or new is None or old == new:
-            return []
-        low, high = sorted((old, new))
-        # A build on the bad side could not have used a tool that was published after it.
-        tool = self.problem.bad.get(change.key) if change.bad.builds else None
-        cutoff = tool.as_of if tool else None
-        found = [
-            release
-            for release in (yield from self.eligible(change.bad))
-            if (version := parse_version(release.package.version))
-            and low < version < high
-            and version.public not in (low.public, high.public)
-            and not (cutoff and release.published and release.published > cutoff)
-        ]
-        return found if old < new else found[::-1]
+        found = releases.between(self.eligible(bad), change)
+        tool = self.problem.sides.bad.get(change.key)
+        if bad.builds and tool and tool.as_of:
+            # A build on the bad side could not have used a tool that was published after it.
+            return [release for release in found if not release.published or release.published <= tool.as_of]
+        return found

@@ -5,118 +5,156 @@ A resolver would also repair what the sides themselves violate, and fetch what t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
-from bisect_deps.model.packages import Mix, Need, Package, Release, parse_version
+from bisect_deps.model.packages import Key, Mix, Need, Package, Release
+from bisect_deps.model.releases import release_of
 from bisect_deps.search.catalogue import Catalogue
-from bisect_deps.search.graph import satisfies
-from bisect_deps.search.requests import Steps
 
 TRIES = 8  # releases of one neighbour to fetch and look at
+Wishes = Mapping[Key, Package | None]  # None: absent
 
 
-class Fitting:
-    """One attempt. After a failed one, `blocker` names the package that could not move."""
+@dataclass(frozen=True)
+class Misfit:
+    """Why the wishes cannot be met."""
 
-    def __init__(self, catalogue: Catalogue, *, sides_only: bool = False, limits: Sequence[Need] = ()) -> None:
-        self.catalogue, self.sides_only, self.limits = catalogue, sides_only, limits
-        self.problem = catalogue.problem
-        self.settled: dict[str, Package | None] = {}
-        self.blocker: str | None = None
-        self.anchor: Package | None = None
+    blocker: str | None  # the package that could not move; None if a wish cannot be fetched
 
-    def fit(self, background: Mix, wishes: Mapping[str, Package | None]) -> Steps[Mix | None]:
-        self.settled = dict(wishes)
-        self.anchor = next((package for package in wishes.values() if package), None)
-        yield from self._add_companions(background)
-        yield from self.catalogue.describe([*background.packages, *filter(None, self.settled.values())])
-        if any(package and self.catalogue.needs[package] is None for package in self.settled.values()):
-            return None
-        while violation := next(self._violations(mix := background.swap(self.settled)), None):
-            requirer, need = violation
-            name = requirer.key if need.name in self.settled else need.name
-            if name in self.settled or not (yield from self._move(name, mix, is_requirer=name == requirer.key)):
-                self.blocker = name
-                return None
-        return mix
 
-    def _add_companions(self, background: Mix) -> Steps[None]:
-        """Move what goes with a wish though no metadata says so."""
-        for key, wish in list(self.settled.items()):
+def fit(catalogue: Catalogue, background: Mix, wishes: Wishes, *, sides_only: bool = False) -> Mix | None:
+    """Return the background with the wishes met, or None. With `sides_only`, neighbours take no third release."""
+    fitted = _Fitting(catalogue, wishes, (), sides_only=sides_only).into(background)
+    return fitted if isinstance(fitted, Mix) else None
+
+
+def fit_within(catalogue: Catalogue, background: Mix, wishes: Wishes, limits: Sequence[Need]) -> Mix | Misfit:
+    """Return the background with the wishes met and the neighbours within the limits, or why that cannot be."""
+    return _Fitting(catalogue, wishes, limits, sides_only=False).into(background)
+
+
+class _Fitting:
+    """One attempt. A package is settled once it is wished for or has moved, and then it moves no more."""
+
+    def __init__(self, catalogue: Catalogue, wishes: Wishes, limits: Sequence[Need], *, sides_only: bool) -> None:
+        self._catalogue = catalogue
+        self._sides = catalogue.problem.sides
+        self._limits = limits
+        self._sides_only = sides_only
+        self._settled = dict(wishes)
+        self._first_wish = next(iter(self._settled_packages()), None)
+
+    def into(self, background: Mix) -> Mix | Misfit:
+        for key, wish in list(self._settled.items()):
             if wish and wish.builds:
-                for twin in background.packages:
-                    if twin.builds and twin.name == wish.name and twin.key not in self.settled:
-                        sides = self._on_sides(twin.key)
-                        same = (each for each in sides if each and each.version == wish.version)
-                        self.settled[twin.key] = next(same, twin.at(wish.version))
-            for name in sorted({name for group in self.problem.together if key in group for name in group}):
-                if name not in self.settled and any(self._on_sides(name)):
-                    self.settled[name] = yield from self._companion(name, key, wish)
+                self._settle_other_builds(wish, background)
+            self._settle_declared_companions(key, wish)
+        self._catalogue.learn([*background.packages, *self._settled_packages()])
+        if not all(self._catalogue.can_be_fetched(package) for package in self._settled_packages()):
+            return Misfit(None)
+        while True:
+            mix = background.swap(self._settled)
+            violation = self._first_violation(mix)
+            if not violation:
+                return mix
+            requirer, need = violation
+            is_requirer = need.key in self._settled  # what is needed cannot move, so what needs it must
+            key = requirer.key if is_requirer else need.key
+            if key in self._settled or not self._move(key, mix.get(key), is_requirer=is_requirer):
+                return Misfit(key.name)
 
-    def _companion(self, name: str, key: str, wish: Package | None) -> Steps[Package | None]:
-        for side in self.problem.good, self.problem.bad:
+    def _settled_packages(self) -> list[Package]:
+        return [package for package in self._settled.values() if package]
+
+    def _on_sides(self, key: Key) -> list[Package]:
+        """Return the sides' releases of a package, BAD's first."""
+        return [package for package in (self._sides.bad.get(key), self._sides.good.get(key)) if package]
+
+    def _settle_other_builds(self, tool: Package, background: Mix) -> None:
+        """Move a build tool in every build that uses it."""
+        for twin in background.packages:
+            if twin.builds and twin.name == tool.name and twin.key not in self._settled:
+                as_on_a_side = [each for each in self._on_sides(twin.key) if each.version == tool.version]
+                self._settled[twin.key] = as_on_a_side[0] if as_on_a_side else twin.at(tool.version)
+
+    def _settle_declared_companions(self, key: Key, wish: Package | None) -> None:
+        companions: set[Key] = set()
+        for group in self._catalogue.problem.declared_groups:
+            if key in group:
+                companions |= group
+        for companion in sorted(companions):
+            if companion not in self._settled and self._on_sides(companion):
+                self._settled[companion] = self._companion_release(companion, key, wish)
+
+    def _companion_release(self, companion: Key, key: Key, wish: Package | None) -> Package | None:
+        for side in self._sides:
             if side.get(key) == wish:
-                return side.get(name)
-        releases = yield from self._nearest(next(filter(None, self._on_sides(name))))
-        return releases[0] if releases else self.problem.good.get(name)
+                return side.get(companion)
+        nearest = self._nearest_releases(self._on_sides(companion)[0])
+        return nearest[0] if nearest else self._sides.good.get(companion)
 
-    def _on_sides(self, key: str) -> list[Package | None]:
-        return [self.problem.bad.get(key), self.problem.good.get(key)]
-
-    def _needs(self, package: Package) -> list[Need]:
-        return [need for need in self.catalogue.needs.get(package) or () if not self.catalogue.tolerated(package, need)]
-
-    def _violations(self, mix: Mix) -> Iterator[tuple[Package, Need]]:
+    def _first_violation(self, mix: Mix) -> tuple[Package, Need] | None:
+        """Return a package and a need of it that the settled packages have left unmet."""
         for package in mix.installed:
-            for need in self.catalogue.needs.get(package) or ():
-                involved = package.key in self.settled or need.name in self.settled
-                if involved and not satisfies(mix.get(need.name), need) and not self.catalogue.tolerated(package, need):
-                    yield package, need
-
-    def _move(self, name: str, mix: Mix, is_requirer: bool) -> Steps[bool]:
-        current, sides = mix.get(name), self._on_sides(name)
-        # A package that is the same on both sides and caps another is most likely pinned by the user.
-        pinned = is_requirer and sides[0] == sides[1] == current and self.problem.good != self.problem.bad
-        if name in self.problem.held or pinned or (current and current.is_local):
-            return False
-        demands = [need for each in self.settled.values() if each for need in self._needs(each) if need.name == name]
-        demands += [limit for limit in self.limits if limit.name == name]
-        known = [package for package in sides if package != current and (package or is_requirer)]
-        if (yield from self._settle_on_first(name, known, demands)):
-            return True
-        if self.sides_only:
-            return False
-        return (yield from self._settle_on_first(name, (yield from self._nearest(current or Package(name))), demands))
-
-    def _settle_on_first(self, name: str, choices: Sequence[Package | None], demands: Sequence[Need]) -> Steps[bool]:
-        for choice in [each for each in choices if all(satisfies(each, need) for need in demands)][:TRIES]:
-            if choice:
-                yield from self.catalogue.describe([choice])
-                clashes = (need for need in self._needs(choice) if need.name in self.settled)
-                if self.catalogue.needs[choice] is None or not all(
-                    satisfies(self.settled[need.name], need) for need in clashes
-                ):
+            for need in self._catalogue.needs(package):
+                if package.key not in self._settled and need.key not in self._settled:
                     continue
-            self.settled[name] = choice
+                if not need.is_met_by(mix.get(need.key)) and not self._catalogue.is_tolerated(package, need):
+                    return package, need
+        return None
+
+    def _move(self, key: Key, current: Package | None, *, is_requirer: bool) -> bool:
+        """Settle a neighbour on a release that suits the settled packages. Return whether there is one."""
+        if key.name in self._catalogue.problem.held or (current and current.is_local):
+            return False
+        on_bad, on_good = self._sides.bad.get(key), self._sides.good.get(key)
+        # A package that is the same on both sides and caps another is most likely pinned by the user.
+        if is_requirer and on_bad == on_good == current and self._sides.good != self._sides.bad:
+            return False
+        as_on_a_side = [package for package in (on_bad, on_good) if package != current]
+        if not is_requirer:  # only a requirer can give way by being absent
+            as_on_a_side = [package for package in as_on_a_side if package]
+        if self._settle_on_first(key, as_on_a_side):
             return True
+        if self._sides_only:
+            return False
+        return self._settle_on_first(key, self._nearest_releases(current or Package(key.name)))
+
+    def _settle_on_first(self, key: Key, choices: Sequence[Package | None]) -> bool:
+        needs = list(self._limits)
+        for package in self._settled_packages():
+            needs += self._catalogue.binding_needs(package)
+        demands = [need for need in needs if need.key == key]
+        allowed = [choice for choice in choices if all(need.is_met_by(choice) for need in demands)]
+        for choice in allowed[:TRIES]:
+            if choice is None or self._accepts_the_settled(choice):
+                self._settled[key] = choice
+                return True
         return False
 
-    def _nearest(self, package: Package) -> Steps[list[Package]]:
-        """A neighbour's releases, starting with those that went with the wished release in its day."""
-        anchor, day = self.anchor, None
-        if anchor:
-            own = yield from self.catalogue.releases(anchor)
-            day = next((release.published for release in own if release.package.version == anchor.version), None)
-        releases = [release for release in (yield from self.catalogue.eligible(package)) if not release.yanked]
+    def _accepts_the_settled(self, package: Package) -> bool:
+        if not self._catalogue.can_be_fetched(package):
+            return False
+        needs = [need for need in self._catalogue.binding_needs(package) if need.key in self._settled]
+        return all(need.is_met_by(self._settled[need.key]) for need in needs)
+
+    def _nearest_releases(self, package: Package) -> list[Package]:
+        """Return a neighbour's releases, starting with those that went with the wished release in its day."""
+        wish = self._first_wish
+        wished = release_of(self._catalogue.releases(wish), wish) if wish else None
+        day = wished.published if wished else None
 
         def distance(release: Release) -> tuple[bool, float]:
-            twin = anchor is not None and parse_version(release.package.version) == parse_version(anchor.version)
-            return not twin, _seconds_apart(release.published, day)
+            same_number = wish is not None and release.package.parsed_version == wish.parsed_version
+            return not same_number, _seconds_apart(release.published, day)
 
-        releases.reverse()  # with no times to go by, the newest first
-        return [release.package for release in sorted(releases, key=distance)]
+        newest_first = self._catalogue.suggestible(package)[::-1]  # which is the order when there are no times
+        return [release.package for release in sorted(newest_first, key=distance)]
 
 
 def _seconds_apart(first: datetime | None, second: datetime | None) -> float:
-    return abs((first - second).total_seconds()) if first and second else 0.0
+    if first and second:
+        return abs((first - second).total_seconds())
+    return 0.0

@@ -1,102 +1,98 @@
-"""Which changes need which, and so which mixes between two sides hold together."""
+"""Which changes need which, and so which mixes between two others hold together."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from packaging.specifiers import SpecifierSet
-
-from bisect_deps.model.packages import Change, Mix, Need, Package
+from bisect_deps.model.packages import Change, Key, Mix, Need, Package
 
 Needs = Mapping[Package, Sequence[Need] | None]
-Group = tuple[str, ...]  # the keys of changes in lockstep
-
-
-@cache
-def _allows(specifier: str, version: str) -> bool:
-    return SpecifierSet(specifier).contains(version, prereleases=True)
-
-
-def satisfies(package: Package | None, need: Need) -> bool:
-    return package is not None and (
-        not need.specifier or not package.version or _allows(need.specifier, package.version)
-    )
-
-
-def _reachable(edges: Sequence[set[int]]) -> list[int]:
-    """For each node, the set of nodes that it reaches, as bits. Warshall's algorithm, a row at a time."""
-    rows = [sum(1 << other for other in others | {node}) for node, others in enumerate(edges)]
-    for via, others in enumerate(edges):
-        if others:
-            bit, onward = 1 << via, rows[via]
-            rows = [row | onward if row & bit else row for row in rows]
-    return rows
+Group = tuple[Key, ...]  # changes in lockstep
 
 
 class Graph:
     """The changes from `start` to `end`. A set of groups is valid when it holds all that its members need."""
 
-    def __init__(self, start: Mix, end: Mix, needs: Needs, together: Iterable[frozenset[str]] = ()) -> None:
-        self.start, self.end = start, end
+    def __init__(self, start: Mix, end: Mix, needs: Needs, together: Iterable[frozenset[Key]] = ()) -> None:
+        self.start = start
+        self.end = end
         self.changes = {change.key: change for change in start.changes_to(end)}
-        keys = list(self.changes)
-        number = {key: position for position, key in enumerate(keys)}
-        edges: list[set[int]] = [set() for _ in keys]
-        for change, other in self._implications(needs):
-            edges[number[change]].add(number[other])
-        # One build tool serves several builds, and moves for all of them at once.
-        tools = {change.either.name for change in self.changes.values() if change.either.builds}
-        same_tool = [frozenset(key for key in keys if key.startswith(f"{tool}@")) for tool in tools]
-        for declared in [*together, *same_tool]:
-            members = {number[key] for key in declared if key in number}
+        needed: dict[Key, set[Key]] = {key: set() for key in self.changes}
+        for key, other in self._implications(needs):
+            needed[key].add(other)
+        for declared in [*together, *self._copies_of_each_tool()]:
+            members = {key for key in declared if key in self.changes}
             for member in members:
-                edges[member] |= members
-        rows = _reachable(edges)
-        members_by_row: dict[int, list[str]] = {}
-        for key, row in zip(keys, rows, strict=True):
-            members_by_row.setdefault(row, []).append(key)
-        self._rows = {tuple(members): row for row, members in members_by_row.items()}
-        self._bits = {group: 1 << number[group[0]] for group in self._rows}
-        self.groups: list[Group] = list(self._rows)
+                needed[member] |= members
+        # Changes that reach exactly the same changes reach each other.
+        members_by_reach: defaultdict[frozenset[Key], list[Key]] = defaultdict(list)
+        for key in self.changes:
+            members_by_reach[_reachable(key, needed)].append(key)
+        self._reach = {tuple(members): reach for reach, members in members_by_reach.items()}
+        self.groups: list[Group] = list(self._reach)
         self.group_of = {key: group for group in self.groups for key in group}
 
-    def _implications(self, needs: Needs) -> Iterable[tuple[str, str]]:
+    def _implications(self, needs: Needs) -> Iterator[tuple[Key, Key]]:
+        """Yield pairs of changes of which the first cannot be applied without the second."""
         for key, change in self.changes.items():
-            for package, own_side, other_side in (
-                (change.bad, self.end, self.start),
-                (change.good, self.start, self.end),
-            ):
-                for need in (needs.get(package) if package else None) or ():
-                    # A need that the package's own side violates is ignored: real environments have those.
-                    if (
-                        need.name in self.changes
-                        and satisfies(own_side.get(need.name), need)
-                        and not satisfies(other_side.get(need.name), need)
-                    ):
-                        yield (key, need.name) if own_side is self.end else (need.name, key)
+            if change.bad:
+                for other in self._met_only_in(self.end, self.start, needs.get(change.bad) or ()):
+                    yield key, other
+            if change.good:
+                for other in self._met_only_in(self.start, self.end, needs.get(change.good) or ()):
+                    yield other, key
+
+    def _met_only_in(self, own: Mix, other: Mix, needs: Iterable[Need]) -> Iterator[Key]:
+        # A need that the package's own side violates is ignored: real environments have those.
+        for need in needs:
+            if need.is_met_by(own.get(need.key)) and not need.is_met_by(other.get(need.key)):
+                yield need.key
+
+    def _copies_of_each_tool(self) -> Iterable[set[Key]]:
+        """Group the changes of each build tool. It serves several builds, and moves for all of them at once."""
+        copies = defaultdict(set)
+        for key in self.changes:
+            if key.builds:
+                copies[key.name].add(key)
+        return copies.values()
 
     def needed_by(self, group: Group) -> frozenset[Group]:
-        """The group, and all that must be applied for it to be."""
-        row = self._rows[group]
-        return frozenset(other for other, bit in self._bits.items() if row & bit)
+        """Return the group, and all that must be applied for it to be."""
+        return frozenset(self.group_of[key] for key in self._reach[group])
 
     def needing(self, group: Group) -> frozenset[Group]:
-        """The group, and all that must be reverted for it to be."""
-        return frozenset(other for other, row in self._rows.items() if row & self._bits[group])
+        """Return the group, and all that must be reverted for it to be."""
+        return frozenset(other for other, reach in self._reach.items() if group[0] in reach)
 
     def in_order(self, wishes: Sequence[Group]) -> list[Group]:
-        """These groups as early as wished, but each after the ones that it needs."""
-        left, order = set(wishes), list[Group]()
+        """Put these groups as early as wished, but each after the ones that it needs."""
+        left = set(wishes)
+        order: list[Group] = []
         for group in wishes:
             if group in left:
-                needed = sorted(self.needed_by(group) & left, key=lambda each: (self._rows[each].bit_count(), each))
+                needed = sorted(self.needed_by(group) & left, key=lambda each: (len(self._reach[each]), each))
                 left.difference_update(needed)
                 order += needed
         return order
 
     def mix(self, groups: Iterable[Group]) -> Mix:
-        return self.start.swap({change.key: change.bad for change in self.changes_in(groups)})
+        """Return `start` with these groups applied."""
+        return self.start.applying(self.changes_in(groups))
+
+    def mix_without(self, group: Group) -> Mix:
+        """Return `end` with this group reverted."""
+        return self.mix(set(self.groups) - self.needing(group))
 
     def changes_in(self, groups: Iterable[Group]) -> list[Change]:
         return [self.changes[key] for group in sorted(groups) for key in group]
+
+
+def _reachable(start: Key, edges: Mapping[Key, set[Key]]) -> frozenset[Key]:
+    found = {start}
+    queue = [start]
+    while queue:
+        new = edges[queue.pop()] - found
+        found |= new
+        queue += new
+    return frozenset(found)

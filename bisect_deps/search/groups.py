@@ -1,21 +1,17 @@
-"""Narrows the changes between two mixes down to one lockstep group."""
+"""Halves the lockstep groups between two mixes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bisect_deps.model.packages import Mix
-from bisect_deps.model.readings import Signature, Verdict
-from bisect_deps.search.answers import Edge, Stuck
-from bisect_deps.search.catalogue import Catalogue
+from bisect_deps.model.readings import Signature
 from bisect_deps.search.graph import Graph, Group
-from bisect_deps.search.lab import Lab
-from bisect_deps.search.line import Line, halvings
-from bisect_deps.search.requests import Progress, Steps
+from bisect_deps.search.halving import Halving, halvings
+from bisect_deps.search.hunt import Hunt
 
-DOMINANT = 0.6
-ORDERS = 8  # to try while mixes cannot be tested
+STARTING_POINTS = 4  # in the order of the groups, to try while mixes cannot be tested
 PATIENCE = 2  # untestable mixes in one order
 
 
@@ -25,87 +21,71 @@ class Span:
 
     below: frozenset[Group]
     groups: tuple[Group, ...]
+    probes_saved: int = 0  # in coming to this span, compared with plain halving
 
     @property
     def above(self) -> frozenset[Group]:
         return self.below.union(self.groups)
 
 
-class GroupSearch:
-    def __init__(self, lab: Lab, catalogue: Catalogue, target: Signature, weights: Mapping[str, float], blind: bool):
-        self.lab, self.catalogue, self.target, self.weights, self.blind = lab, catalogue, target, weights, blind
-        self.saved_probes = 0  # compared with plain halving
+@dataclass(frozen=True)
+class GroupRoute:
+    """Each step applies one more group. A group comes after all that it needs, so every position holds together."""
 
-    def weight(self, group: Group) -> float:
-        return sum(self.weights.get(key) or 1 / len(self.weights) for key in group)
+    graph: Graph
+    below: frozenset[Group]
+    order: Sequence[Group]
+    weights: Sequence[float]
 
-    def narrow(self, graph: Graph, span: Span, target: Signature | None, *, hasty: bool = False) -> Steps[Span]:
-        """Another failure counts as a pass here. If hasty, stop once the span's last group has most of its weight."""
-        for attempt in range(ORDERS):
-            wishes = sorted(span.groups, key=self.weight, reverse=True)
-            if attempt:  # start elsewhere, and every other time go backwards
-                turn = len(wishes) * (attempt // 2) // (ORDERS // 2)
-                wishes = (wishes[turn:] + wishes[:turn])[:: -1 if attempt % 2 else 1]
-            order, below = graph.in_order(wishes), span.below
-            line = self._line(graph, below, order, target)
-            while line.wasted < PATIENCE and (positions := line.next_positions()):
-                if hasty and line.probes and line.share_of_last >= DOMINANT:
-                    break
-                left = order[line.low : line.high]
-                yield Progress(sum(map(len, left)), self._expected_probes(left) + 2)
-                suspect = max(left, key=self.weight)
-                spare = []
-                if len(positions) > 1 and self.weight(suspect) > sum(map(self.weight, left)) / 2:
-                    positions, spare = positions[:-1], [graph.mix(set(graph.groups) - graph.needing(suspect))]
-                yield from line.probe(positions, spare)
-            self.saved_probes = halvings(len(order)) - line.probes
-            span = Span(below.union(order[: line.low]), tuple(order[line.low : line.high]))
-            if len(span.groups) == 1 or not line.wasted:
-                break
-        return span
+    def mix_at(self, position: int, so_far: Halving) -> Mix:
+        return self.graph.mix(self.below.union(self.order[:position]))
 
-    def _line(self, graph: Graph, below: frozenset[Group], order: list[Group], target: Signature | None) -> Line:
-        def mix_at(position: int) -> Steps[Mix | None]:
-            yield from ()
-            return graph.mix(below.union(order[:position]))
 
-        depth = halvings(len(order)) if self.blind else None
-        return Line(self.lab, target, [self.weight(group) for group in order], mix_at, others_pass=True, depth=depth)
+def narrow_groups(
+    hunt: Hunt,
+    graph: Graph,
+    span: Span,
+    target: Signature | None,
+    stop_when: Callable[[Halving], bool] = lambda halving: False,
+) -> Span:
+    """Narrow the span to one group, or as far as its mixes can be tested. Another failure counts as a pass here."""
+    for start, backwards in _orders_to_try():
+        heaviest_first = sorted(span.groups, key=hunt.suspicion.weight, reverse=True)
+        turn = len(heaviest_first) * start // STARTING_POINTS
+        wishes = heaviest_first[turn:] + heaviest_first[:turn]
+        if backwards:
+            wishes.reverse()
+        order = graph.in_order(wishes)
+        route = GroupRoute(graph, span.below, order, [hunt.suspicion.weight(group) for group in order])
+        most_probes = halvings(len(order)) if hunt.suspicion.is_blind else None
+        halving = Halving(hunt.tester, route, target, others_pass=True, most_probes=most_probes)
+        while halving.wasted < PATIENCE and halving.next_positions() and not stop_when(halving):
+            _probe(hunt, route, halving)
+        span = Span(
+            span.below.union(order[: halving.low]),
+            tuple(order[halving.low : halving.high]),
+            probes_saved=halvings(len(order)) - halving.probes,
+        )
+        if len(span.groups) == 1 or not halving.wasted:
+            break
+    return span
 
-    def _expected_probes(self, groups: list[Group]) -> int:
-        weights = list(map(self.weight, groups))
-        return max(1, halvings(round(sum(weights) / max(weights))))
 
-    def isolate(self, edge: Edge) -> Steps[Edge]:
-        """Two mixes within the edge that are one group apart, one passing and one with the target failure."""
-        glued: list[frozenset[str]] = []
-        while True:
-            graph = yield from self.catalogue.graph(edge.passing, edge.failing, glued)
-            span = yield from self.narrow(graph, Span(frozenset(), tuple(graph.groups)), self.target)
-            found = Edge(graph.mix(span.below), graph.mix(span.above))
-            if len(span.groups) > 1:
-                raise Stuck("no mix that separates the suspects could be tested", found.changes)
-            group = span.groups[0]
-            if any(keys <= set(group) for keys in glued):
-                names = ",".join(group)
-                raise Stuck(
-                    "the suspects fail in another way when taken apart, so none can be tested alone; if they must "
-                    f"move as one, say so with --together {names}; if the two failures are the same, use --expect",
-                    found.changes,
-                )
-            if self.lab.known(found.passing, self.target) is Verdict.PASS:
-                return (yield from self.confirm(found))
-            # Another failure ends where ours begins. Ours may be there without it, or it may be hiding ours.
-            alone = graph.mix(graph.needed_by(group))
-            if alone != edge.failing and (yield from self.lab.verdict(alone, self.target)) is Verdict.FAIL:
-                edge = Edge(edge.passing, alone)
-                continue
-            other = yield from self.narrow(graph, Span(frozenset(), tuple(sorted(span.below))), None)
-            if self.lab.known(graph.mix(other.above), self.target) is Verdict.FAIL:
-                edge = Edge(edge.passing, graph.mix(other.above))
-            else:  # keep together the change that starts the other failure and the one that ends it
-                glued.append(frozenset(key for each in (group, *other.groups) for key in each))
+def _orders_to_try() -> Iterator[tuple[int, bool]]:
+    for start in range(STARTING_POINTS):
+        yield start, False
+        yield start, True
 
-    def confirm(self, edge: Edge) -> Steps[Edge]:
-        yield from self.lab.settle([edge.passing, edge.failing], firm=True)
-        return edge
+
+def _probe(hunt: Hunt, route: GroupRoute, halving: Halving) -> None:
+    groups = route.order[halving.low : halving.high]
+    weights = halving.weights_left
+    serious_suspects = round(sum(weights) / max(weights))
+    hunt.sources.listener.progress(sum(map(len, groups)), max(1, halvings(serious_suspects)) + 2)
+    positions = halving.next_positions()
+    if len(positions) > 1 and max(weights) > sum(weights) / 2:
+        # One group is likelier than all the others, so one job tries the mix that would verify its fix.
+        favourite = max(groups, key=hunt.suspicion.weight)
+        halving.probe(positions[:-1], spare=[route.graph.mix_without(favourite)])
+    else:
+        halving.probe(positions)

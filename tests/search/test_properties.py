@@ -7,24 +7,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import honesty
-from benchmarks.simulation import PASS, SKIP, Fault, World, failure, simulate
+from benchmarks.simulation import BROKEN, PASS, SKIP, Naming, fails_with, simulate
+from benchmarks.worlds import Fault, World
 from bisect_deps.evidence import clues
 from bisect_deps.model.packages import Package
 from bisect_deps.model.readings import Reading, Verdict
 from bisect_deps.search.answers import Ending
-from bisect_deps.search.judges import MetricJudge, NoisyJudge
-from bisect_deps.search.line import halvings
+from bisect_deps.search.halving import halvings
+from bisect_deps.search.judges.metric import MetricJudge
+from bisect_deps.search.judges.noisy import NoisyJudge
 
-BROKEN = failure("broken")
 seeds, sizes = st.integers(0, 2**32), st.integers(3, 30)
 
 
-def fails_with(fault):
-    return lambda mix: BROKEN if fault(mix) else PASS
-
-
 def keys(outcome):
-    return [remedy.cause.key for remedy in outcome.answer.remedies]
+    return [remedy.cause.key.name for remedy in outcome.answer.remedies]
 
 
 @given(seeds, sizes, st.integers(1, 4))
@@ -39,17 +36,19 @@ def test_the_planted_release_is_named_whatever_the_evidence_says(seed, size, job
         fault.position - 1,
         fault.position,
     ]
-    assert {change.key for change in edge.changes} == world.group(fault.name)
+    assert {change.key.name for change in edge.changes} == world.group(fault.name)
+    assert remedy.cause.key.name in world.group(fault.name)
     assert outcome.answer.fixed in outcome.runs and not fault(outcome.answer.fixed)
 
 
-@given(seeds, sizes, st.sampled_from(list(honesty.SCENES.values())[:7]))
+@given(seeds, sizes, st.sampled_from(list(honesty.SCENARIOS.values())[:7]))
 def test_no_wrong_name_no_invalid_mix_and_no_mix_twice(seed, size, scene):
     rng = random.Random(seed)
     world = World.random(rng, size)
     faults, canary, judge = scene(world, rng)
     outcome = simulate(world, canary, judge)
-    assert not outcome.wrong(faults)
+    assert Naming.WRONG_GROUP not in outcome.namings(faults)
+    assert world.clues or Naming.WRONG_LEAD not in outcome.namings(faults)
     assert all(map(world.is_valid, outcome.runs))
     for mix in {mix for mix in outcome.runs if outcome.runs.count(mix) > 1}:
         # The one exception: several causes rest on a side that no other mix agrees with.
@@ -116,7 +115,7 @@ def test_without_the_flag_a_flaky_culprit_seldom_gets_another_named():
         rng = random.Random(seed)
         (fault,) = world.plant(rng, 1)
         outcome = simulate(world, lambda mix, f=fault, r=rng: BROKEN if f(mix) and r.random() < 0.5 else PASS)
-        wrong += outcome.wrong([fault])
+        wrong += Naming.WRONG_GROUP in outcome.namings([fault])
         suggested += "--flaky" in (outcome.answer.reason or "")
     assert wrong <= 4 and suggested > 40
 
@@ -125,20 +124,25 @@ def test_without_the_flag_a_flaky_culprit_seldom_gets_another_named():
 def test_flaky_finds_a_culprit_that_fails_half_the_time(seed):
     world, rng = World.flat(12, steps=3), random.Random(seed)
     (fault,) = world.plant(rng, 1)
-    outcome = simulate(world, lambda mix: BROKEN if fault(mix) and rng.random() < 0.5 else PASS, NoisyJudge())
+    outcome = simulate(world, lambda mix: BROKEN if fault(mix) and rng.random() < 0.5 else PASS, NoisyJudge)
     assert keys(outcome) == [fault.name] and outcome.answer.confidence > 0.99
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_flaky_names_nobody_for_a_random_canary(seed):
     rng = random.Random(seed)
-    assert keys(simulate(World.flat(12), lambda mix: BROKEN if rng.random() < 0.5 else PASS, NoisyJudge())) == []
+    assert keys(simulate(World.flat(12), lambda mix: BROKEN if rng.random() < 0.5 else PASS, NoisyJudge)) == []
 
 
 def test_a_metric_halfway_between_the_levels_gives_a_range():
     world = World.flat(4, steps=2)
     levels = [0.9, 0.6, 0.3]
-    outcome = simulate(
-        world, lambda mix: Reading(Verdict.PASS, value=levels[world.position(mix, "p001")]), MetricJudge()
-    )
+    outcome = simulate(world, lambda mix: Reading(Verdict.PASS, value=levels[world.position(mix, "p001")]), MetricJudge)
     assert [release.package.version for release in outcome.answer.remedies[0].cause.untested] == ["1.1"]
+
+
+def test_under_a_metric_a_bad_side_that_crashes_is_searched_like_any_failure():
+    world = World.flat(8)
+    fault = Fault(world, "p005", 1)
+    outcome = simulate(world, lambda mix: BROKEN if fault(mix) else Reading(Verdict.PASS, value=0.9), MetricJudge)
+    assert keys(outcome) == ["p005"] and len(outcome.runs) <= 8

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import bisect_deps
 from bisect_deps import BisectError
-from bisect_deps.engine.sides import target_for
 from bisect_deps.model.options import Options
+from bisect_deps.sides.loading import target_for
 from bisect_deps.snapshots import opening, sides
 from examples.wheelhouse import source_tree
 from tests.project import git, uv

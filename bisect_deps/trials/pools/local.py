@@ -7,35 +7,12 @@ import queue
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Protocol
 
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Observation
 from bisect_deps.trials.jobs import Job
 from bisect_deps.trials.pools.gpus import Gpus
 from bisect_deps.trials.worker import Worker
-
-
-class Pool(Protocol):
-    """Runs jobs in the background, and hands them back as they end."""
-
-    lost: int  # trials that were started and never heard of again
-
-    @property
-    def size(self) -> int:
-        """How many trials can run at once."""
-
-    def submit(self, job: Job) -> None:
-        """Start the job as soon as there is room."""
-
-    def cancel(self, job: Job) -> None:
-        """End the job early. It still comes back from `next_done`."""
-
-    def next_done(self) -> tuple[Job, Observation]:
-        """Wait for any job to end, and return it with what happened."""
-
-    def close(self) -> None:
-        """End all trials, and wait until they are gone."""
 
 
 class LocalPool:

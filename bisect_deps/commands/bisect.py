@@ -1,0 +1,202 @@
+"""One bisection, from the command line's words to the result."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bisect_deps.commands.parts import pinning
+from bisect_deps.commands.parts.backgrounds import Backgrounds
+from bisect_deps.commands.parts.invocation import Invocation, invoked
+from bisect_deps.commands.parts.pinning import PinnedCulprit
+from bisect_deps.commands.parts.trials import Groundwork, TrialParts, check_for, lay_groundwork, open_trials
+from bisect_deps.installs.clashes import KnownSide
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.events import Listener
+from bisect_deps.model.options import Options
+from bisect_deps.model.packages import Key, Snapshot
+from bisect_deps.model.results import Culprit, Machine, Outcome, Result
+from bisect_deps.model.sides import Sides
+from bisect_deps.pins.comment import lines_for
+from bisect_deps.pins.tested import tested_pins
+from bisect_deps.report.culprits import describe_clash, describe_culprit
+from bisect_deps.report.results import command_line, describe_answer, no_changes
+from bisect_deps.search.answers import Answer
+from bisect_deps.search.fallbacks import search
+from bisect_deps.search.judges.metric import MetricJudge
+from bisect_deps.search.judges.noisy import NoisyJudge
+from bisect_deps.search.judges.plain import Judge, MakeJudge
+from bisect_deps.search.problem import Problem
+from bisect_deps.search.sources import Sources
+from bisect_deps.sides.comparing import comparable, unsearched
+from bisect_deps.sides.loading import Loaded, load_recorded_sides
+from bisect_deps.sides.localising import with_mirror, with_project
+from bisect_deps.sides.preparing import Preparer
+from bisect_deps.sides.waypoints import Waypoints
+from bisect_deps.trials.files import TrialFiles
+from bisect_deps.trials.pools.cuda import cuda_warnings
+from bisect_deps.trials.pools.gpus import Driver
+from bisect_deps.trials.refusals import refuse_other_pythons
+from bisect_deps.trials.run_evidence import RunEvidence
+
+
+def bisect(good_side: str, bad_side: str, options: Options, listener: Listener | None) -> Result:
+    check = check_for(options)
+    with invoked(options, listener) as invocation:
+        loaded = load_recorded_sides(good_side, bad_side, options, invocation.uv, invocation.announcer)
+        _learn_logins(invocation, loaded)
+        pin_files = pinning.choose_files(options, bad_side)
+        groundwork = lay_groundwork(invocation, check, loaded.pythons, purpose="bisect")
+        good = _installable(invocation, groundwork, loaded, good_side)
+        bad = _installable(invocation, groundwork, loaded, bad_side)
+
+        result = no_changes()
+        if problem := _problem(invocation, groundwork, good, bad):
+            bisection = _Bisection(invocation, groundwork, problem, good, bad)
+            result, culprits = bisection.run()
+            if culprits and pin_files:
+                result = pinning.write_pins(invocation, result, culprits, pin_files, groundwork.resolver.target)
+        groundwork.journal.finish()
+        return replace(
+            result,
+            unsearched=invocation.redactor.everywhere(unsearched(good, bad)),
+            command=invocation.redactor(command_line(good_side, bad_side, options)),
+            notes=invocation.announcer.notes,
+        )
+
+
+def _learn_logins(invocation: Invocation, loaded: Loaded) -> None:
+    """Have the passwords in the sides' URLs masked wherever they turn up."""
+    for snapshot in loaded.snapshots.values():
+        for package in snapshot.packages:
+            indexes = package.indexes
+            for url in package.url, indexes.index_url, *indexes.extra_index_urls, *indexes.find_links:
+                invocation.redactor.learn(url or "")
+
+
+def _installable(invocation: Invocation, groundwork: Groundwork, loaded: Loaded, side: str) -> Snapshot:
+    snapshot = loaded.snapshots.get(side) or groundwork.resolver.side(side)
+    for note in snapshot.notes:
+        invocation.announcer.note(note)
+    snapshot = with_project(snapshot, invocation.options.project, groundwork.store.base, invocation.announcer)
+    return with_mirror(snapshot, invocation.uv)
+
+
+def _problem(invocation: Invocation, groundwork: Groundwork, good: Snapshot, bad: Snapshot) -> Problem | None:
+    """Prepare the search. Return None for equal locks that cannot be fetched, since "no changes" is answer enough."""
+    options = invocation.options
+    try:
+        return Preparer(groundwork.resolver, groundwork.store).problem(good, bad)
+    except BisectError as error:
+        if comparable(good, bad).changes or good.instant or options.by or options.hold or options.together:
+            raise
+        cause = str(error).splitlines()[0].rstrip(":")
+        invocation.announcer.note(f"could not look for file clashes or failing builds: {cause}")
+        return None
+
+
+def _judge_for(options: Options) -> MakeJudge:
+    if options.metric:
+        return MetricJudge
+    return NoisyJudge if options.flaky else Judge
+
+
+def _warn_about_cuda(sides: Sides, driver: Driver | None, listener: Listener) -> None:
+    """Warn about BAD, or else about GOOD. The two mostly have the same fault."""
+    about_bad = list(cuda_warnings("BAD", sides.bad, driver))
+    for warning in about_bad or cuda_warnings("GOOD", sides.good, driver):
+        listener.warning(warning)
+
+
+class _Bisection:
+    """The search, and the description of its answer."""
+
+    def __init__(
+        self, invocation: Invocation, groundwork: Groundwork, problem: Problem, good: Snapshot, bad: Snapshot
+    ) -> None:
+        self._invocation = invocation
+        self._groundwork = groundwork
+        self._problem = problem
+        sides = problem.sides
+        searched = frozenset(change.key.name for change in sides.changes if not change.key.builds)
+        known = [KnownSide(sides.good, good), KnownSide(sides.bad, bad)]
+        self._trials: TrialParts = open_trials(invocation, groundwork, known, searched, _judge_for(invocation.options))
+        self._evidence = RunEvidence(
+            log=self._trials.scheduler.log,
+            planner=self._trials.planner,
+            store=groundwork.store,
+            requirements=self._trials.requirements,
+            canary=groundwork.check.command,
+            stdlib=groundwork.site.interpreter.stdlib,
+            listener=invocation.announcer,
+        )
+
+    def run(self) -> tuple[Result, list[PinnedCulprit]]:
+        """Return the result, and its culprits with what it takes to pin them. Secrets are masked in both."""
+        answer = self._search()
+        culprits = self._culprits(answer)
+        result = replace(
+            describe_answer(answer, [pinned.culprit for pinned in culprits]),
+            conflicts=self._trials.planner.conflicts(),
+            canary_runs=self._trials.scheduler.canary_runs,
+            machine=self._machine(answer),
+        )
+        if result.outcome is Outcome.NOT_REPRODUCED:
+            refuse_other_pythons(answer.sides, answer.judge.log)
+        # The comment is made from what is masked, since quoting a secret could hide it from the mask.
+        result, culprits = self._invocation.redactor.everywhere((result, culprits))
+        return replace(result, culprits=[_with_comment(pinned) for pinned in culprits]), culprits
+
+    def _search(self) -> Answer:
+        invocation, trials = self._invocation, self._trials
+        _warn_about_cuda(self._problem.sides, trials.driver, invocation.announcer)
+        sources = Sources(
+            verdicts=trials.scheduler,
+            packages=trials.library,
+            evidence=self._evidence,
+            waypoints=Waypoints(self._groundwork.resolver, self._groundwork.store),
+            files=TrialFiles(trials.planner, invocation.environ.get("LD_LIBRARY_PATH", "")),
+            listener=invocation.announcer,
+        )
+        answer = search(self._problem, sources, _judge_for(invocation.options))
+        trials.scheduler.stop()
+        return answer
+
+    def _culprits(self, answer: Answer) -> list[PinnedCulprit]:
+        options, releases = self._invocation.options, self._groundwork.resolver.releases
+        backgrounds = Backgrounds(
+            sides=answer.sides,
+            options=options,
+            releases=releases,
+            store=self._groundwork.store,
+            requirements=self._trials.requirements,
+            evidence=self._evidence,
+            listener=self._invocation.announcer,
+        )
+        # A fallback may have found the failure on the user's own library path, and `recheck` has to do the same.
+        as_searched = replace(options, no_wheel_libs=not answer.sides.bad.wheel_libs)
+        recorded = pinning.recorded_options(as_searched, self._groundwork.site.interpreter.markers["python_version"])
+        if answer.clash:
+            culprit = describe_clash(answer.clash, backgrounds.required_by(Key(answer.clash.harmful)), answer)
+            return [PinnedCulprit(culprit, [], pinning.record_for(culprit, [], recorded, None))]
+        found = []
+        for remedy in answer.remedies:
+            pins = tested_pins(remedy, releases)
+            culprit = describe_culprit(remedy, pins, backgrounds.of(remedy.cause), answer)
+            found.append(
+                PinnedCulprit(culprit, pins, pinning.record_for(culprit, pins, recorded, answer.judge.threshold))
+            )
+        return found
+
+    def _machine(self, answer: Answer) -> Machine:
+        log = answer.judge.log
+        seen = log.last(answer.sides.bad) or log.last(answer.sides.good)
+        machine = Machine(self._groundwork.site.interpreter.version, changed_variables=seen.variables if seen else {})
+        if driver := self._trials.driver:
+            return replace(machine, gpus=driver.names, driver=driver.version, cuda=driver.cuda)
+        return machine
+
+
+def _with_comment(pinned: PinnedCulprit) -> Culprit:
+    if not pinned.pins:
+        return pinned.culprit
+    return replace(pinned.culprit, comment=lines_for(pinned.culprit, pinned.record))

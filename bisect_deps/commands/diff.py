@@ -1,0 +1,55 @@
+"""Lists what changed between two sides. It installs nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
+
+from bisect_deps.model.diffs import Diff, ListedChange
+from bisect_deps.model.options import Options
+from bisect_deps.model.packages import Snapshot
+from bisect_deps.redaction import Redactor
+from bisect_deps.sides.comparing import comparable, unsearched
+from bisect_deps.sides.loading import needs_resolving, target_for
+from bisect_deps.sides.pythons import choose_pythons
+from bisect_deps.snapshots.sides import read_side
+
+_PYTHON_VERSION = re.compile(r"(?:python)?(?P<minor>3\.\d+)(?P<patch>\.\d+)?")
+
+
+def diff(good: str, bad: str, options: Options) -> Diff:
+    if needs_resolving(good) or needs_resolving(bad):
+        return _resolved_diff(good, bad, options)
+    target = target_for(options, lambda: _pythons_markers(options))
+    return _compare(read_side(good, target), read_side(bad, target))
+
+
+def _resolved_diff(good: str, bad: str, options: Options) -> Diff:
+    from bisect_deps.commands.parts.invocation import invoked, open_resolver  # which import httpx
+
+    with invoked(options, None) as invocation:
+        python = choose_pythons(invocation.uv, options).trial
+        resolver = open_resolver(invocation, python, lambda: datetime.now(timezone.utc))
+        return _compare(resolver.side(good), resolver.side(bad), invocation.announcer.notes)
+
+
+def _pythons_markers(options: Options) -> Mapping[str, str]:
+    """Return the markers of --python. A version is enough to reduce a lock, so that Python need not be here."""
+    if not options.python:
+        return {}
+    if version := _PYTHON_VERSION.fullmatch(options.python):
+        full = version["minor"] + (version["patch"] or ".99")
+        return {"python_version": version["minor"], "python_full_version": full, "implementation_version": full}
+    from bisect_deps.commands.parts.invocation import invoked  # which imports httpx
+
+    with invoked(options, None) as invocation:
+        return choose_pythons(invocation.uv, options).trial.markers
+
+
+def _compare(good: Snapshot, bad: Snapshot, more_notes: Sequence[str] = ()) -> Diff:
+    sides = comparable(good, bad)
+    notes = list(dict.fromkeys([*good.notes, *bad.notes, *more_notes]))
+    found = Diff([ListedChange.of(change) for change in sides.changes], unsearched(good, bad), notes)
+    may_hold_secrets = notes or any(package.url for side in sides for package in side.packages)
+    return Redactor().everywhere(found) if may_hold_secrets else found

@@ -1,0 +1,86 @@
+"""Looks up what the report says about a culprit beyond its runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from bisect_deps.index.releases import Releases
+from bisect_deps.installs.contents import Contents
+from bisect_deps.installs.metadata import Requirements
+from bisect_deps.installs.store import Store
+from bisect_deps.model.events import Listener
+from bisect_deps.model.options import Options
+from bisect_deps.model.packages import Change, ChangeKind, Key, Package, Release, normalise
+from bisect_deps.model.releases import release_of
+from bisect_deps.model.results import Consumer
+from bisect_deps.model.sides import Sides
+from bisect_deps.report.culprits import Background
+from bisect_deps.search.answers import Cause
+from bisect_deps.trials.run_evidence import RunEvidence
+
+
+@dataclass(frozen=True)
+class Backgrounds:
+    sides: Sides
+    options: Options
+    releases: Releases
+    store: Store
+    requirements: Requirements
+    evidence: RunEvidence
+    listener: Listener
+
+    def of(self, cause: Cause) -> Background:
+        whole = self.sides.change(cause.key)
+        releases = self.releases.of(whole)
+        has_range = whole.kind in (ChangeKind.UPGRADED, ChangeKind.DOWNGRADED) and not whole.either.url
+        is_unlisted = has_range and not releases
+        if is_unlisted:
+            self.listener.note(
+                f"no index lists the releases of {cause.key.name}, so those between the sides were not searched"
+            )
+        stopped_at_package = self.options.quick and bool(cause.untested)
+        return Background(
+            releases=releases,
+            releases_searched=not is_unlisted and not stopped_at_package,
+            published=self._published(cause.change, releases),
+            required_by=self.required_by(cause.key),
+            consumer=self._consumer(cause),
+            project_urls=self._project_urls(cause.change.either),
+        )
+
+    def required_by(self, key: Key) -> list[str]:
+        """Return the packages that require this one, or that this tool builds."""
+        good, bad = self.sides
+        if key.builds:
+            return sorted(tool.builds for tool in bad.packages if tool.builds and tool.name == key.name)
+        return self.requirements.requirers(bad if bad.get(key) else good, key.name)
+
+    def _published(self, change: Change, releases: Sequence[Release]) -> datetime | None:
+        if change.bad and change.kind is ChangeKind.REBUILT:
+            file = self.releases.file_of(change.bad)
+            return file.uploaded if file else None
+        release = release_of(releases, change.bad)
+        return release.published if release else None
+
+    def _consumer(self, cause: Cause) -> Consumer | None:
+        if name := normalise(self.options.needed_by or cause.key.builds):
+            consumer: Consumer | None = Consumer(name, None)
+        else:
+            culprits = [change.key.name for change in cause.edge.changes]
+            consumer = self.evidence.consumer(cause.edge.failing, culprits)
+        # The pin is for BAD, so that is the version which the consumer has to move on from.
+        if consumer and (in_bad := self.sides.bad.named(consumer.package)):
+            return replace(consumer, version=in_bad.version)
+        return consumer
+
+    def _project_urls(self, package: Package) -> list[tuple[str, str]]:
+        contents = self.store.fetch([package]).get(package)
+        if not isinstance(contents, Contents):
+            return []
+        urls = []
+        for entry in contents.metadata.get_all("Project-URL") or []:
+            label, _, url = str(entry).partition(",")
+            urls.append((label, url.strip()))
+        return [*urls, ("Homepage", str(contents.metadata["Home-page"]).strip())]

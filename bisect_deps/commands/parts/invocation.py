@@ -1,0 +1,70 @@
+"""What every command starts with, and the cleaning up that it ends with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from bisect_deps.commands.parts.announcer import Announcer
+from bisect_deps.index import access
+from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.index.releases import Releases
+from bisect_deps.index.uv import Uv
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.events import Listener
+from bisect_deps.model.options import Options
+from bisect_deps.redaction import Redactor
+from bisect_deps.sides.loading import target_for
+from bisect_deps.sides.resolving import Resolver
+
+
+@dataclass(frozen=True, repr=False)
+class Invocation:
+    """Only `commands/` sees this. The packages below are handed the fields that they need."""
+
+    options: Options
+    environ: Mapping[str, str]  # the user's, before any library could touch it
+    uv: Uv
+    redactor: Redactor
+    announcer: Announcer
+    cleanup: ExitStack
+
+    @property
+    def state(self) -> Path:
+        """The folder for journals, logs and trials."""
+        if self.options.state_dir:
+            return Path(self.options.state_dir).expanduser().absolute()
+        return user_cache_path("bisect-deps")
+
+
+@contextmanager
+def invoked(options: Options, listener: Listener | None) -> Iterator[Invocation]:
+    """Start a command. Clean up on every way out, and keep credentials out of errors."""
+    environ = dict(os.environ)
+    uv = Uv(access.discover(options.indexes, options.torch_backend, environ))
+    redactor = Redactor(environ)
+    for value in options.given().values():
+        redactor.learn(str(value))
+    for login in uv.access.logins.values():
+        redactor.learn(f"://{login}@")
+    try:
+        # uv is closed first, since the other parts wait for threads that wait for it.
+        with ExitStack() as cleanup, closing(uv):
+            yield Invocation(options, environ, uv, redactor, Announcer(listener or Listener(), redactor), cleanup)
+    except BisectError as error:
+        raise BisectError(redactor(str(error))) from None
+    except OSError as error:
+        raise BisectError(redactor(f"{error.filename or 'cannot work'}: {error.strerror or error}")) from None
+
+
+def open_resolver(invocation: Invocation, python: Interpreter, now: Callable[[], datetime]) -> Resolver:
+    options, uv = invocation.options, invocation.uv
+    releases = invocation.cleanup.enter_context(closing(Releases(uv, python)))
+    target = target_for(options, lambda: python.markers)
+    return Resolver(options, target, uv, python, releases, now, invocation.announcer)

@@ -1,0 +1,136 @@
+"""Builds the parts that run trials: first those that need no sides, and then those that do."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from bisect_deps.commands.parts.invocation import Invocation, open_resolver
+from bisect_deps.commands.parts.narrator import Narrator
+from bisect_deps.installs.clashes import KnownSide
+from bisect_deps.installs.library import Library
+from bisect_deps.installs.metadata import Requirements
+from bisect_deps.installs.plans import Planner
+from bisect_deps.installs.prefetching import Prefetcher
+from bisect_deps.installs.store import Store
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.options import Options
+from bisect_deps.model.runs import RunLog
+from bisect_deps.search.judges.plain import MakeJudge
+from bisect_deps.sides.pythons import Pythons
+from bisect_deps.sides.resolving import Resolver
+from bisect_deps.trials.jobs import Check, Site
+from bisect_deps.trials.journal.file import Journal
+from bisect_deps.trials.journal.fingerprint import Fingerprint
+from bisect_deps.trials.journal.keys import commands_of, settings_key
+from bisect_deps.trials.pools.gpus import Driver
+from bisect_deps.trials.pools.opening import open_local_pool, open_ray_pool
+from bisect_deps.trials.recipes import find_recipe
+from bisect_deps.trials.scheduler import Scheduler
+from bisect_deps.trials.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    """The parts that it takes to load and fetch the sides."""
+
+    check: Check
+    site: Site
+    workspace: Workspace
+    store: Store
+    journal: Journal
+    resolver: Resolver
+
+
+@dataclass(frozen=True)
+class TrialParts:
+    """The parts that it takes to test mixes of the sides."""
+
+    planner: Planner
+    requirements: Requirements
+    library: Library
+    scheduler: Scheduler
+    driver: Driver | None
+
+
+def check_for(options: Options) -> Check:
+    """Describe how a mix is judged, by a canary that runs in the current directory."""
+    command = options.canary or ""
+    files = {}
+    fail_on_leak = options.fail_on_leak
+    if options.recipe:
+        name, _, argument = options.recipe.partition(":")
+        recipe = find_recipe(name)
+        command = recipe.command(argument)
+        files[recipe.file] = recipe.source
+        fail_on_leak = fail_on_leak or recipe.fail_on_leak
+    if not command.strip():
+        raise BisectError("say how to tell good from bad: --canary CMD, or --recipe NAME (see `bisect-deps recipes`)")
+    return Check(
+        command=command,
+        directory=os.getcwd(),
+        files=files,
+        setup=options.setup,
+        timeout=options.timeout,
+        expect=options.expect,
+        skip_on=options.skip_on,
+        metric=options.metric,
+        fail_on_leak=fail_on_leak,
+    )
+
+
+def lay_groundwork(invocation: Invocation, check: Check, pythons: Pythons, purpose: str) -> Groundwork:
+    """`purpose` keeps the journals of different commands apart."""
+    options = invocation.options
+    site = Site(pythons.trial, pythons.base, invocation.uv.access, invocation.environ, invocation.redactor)
+    workspace = invocation.cleanup.enter_context(closing(Workspace(invocation.state / "work")))
+    (workspace.folder / ".gitignore").write_text("*\n")  # git and Ray pass it by, should it be in the project
+    store = Store(invocation.uv, pythons.trial, pythons.base, workspace.subfolder("store"))
+
+    python_path = [folder for folder in site.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isdir(folder)]
+    code_folders = [options.project or ".", *python_path]
+    fingerprint = Fingerprint(commands_of(check, options), code_folders, [str(invocation.state), *options.outputs])
+    settings = settings_key(purpose, check, options, site, store.base.packages)
+    journal = Journal(invocation.state / "journal", settings, fingerprint, invocation.redactor, fresh=options.fresh)
+    return Groundwork(check, site, workspace, store, journal, open_resolver(invocation, pythons.trial, journal.now))
+
+
+def open_trials(
+    invocation: Invocation,
+    groundwork: Groundwork,
+    sides: Sequence[KnownSide],
+    searched: frozenset[str],
+    make_judge: MakeJudge,
+) -> TrialParts:
+    """GOOD is the first of the sides, and BAD the last. `searched` names the packages in question."""
+    options, announcer, cleanup = invocation.options, invocation.announcer, invocation.cleanup
+    store, resolver = groundwork.store, groundwork.resolver
+    planner = Planner(store, sides)
+    requirements = Requirements(store, resolver.target.markers(), [side.mix for side in sides])
+    library = Library(store, resolver.releases, requirements, planner, sides[-1].mix, announcer)
+
+    cleanup.callback(_note_last_writes, groundwork.journal)  # once the pool is closed
+    if options.backend == "ray":
+        opened = open_ray_pool(options, groundwork.check, groundwork.site, announcer)
+    else:
+        opened = open_local_pool(options, groundwork.site, store, groundwork.workspace, announcer)
+    log = RunLog()
+    scheduler = Scheduler(
+        check=groundwork.check,
+        planner=planner,
+        journal=groundwork.journal,
+        pool=cleanup.enter_context(closing(opened.pool)),
+        prefetcher=cleanup.enter_context(closing(Prefetcher(store))),
+        log=log,
+        observer=Narrator(announcer, log, make_judge),
+        logs_folder=invocation.state / "logs",
+        searched=searched,
+    )
+    return TrialParts(planner, requirements, library, scheduler, opened.driver)
+
+
+def _note_last_writes(journal: Journal) -> None:
+    with suppress(OSError):
+        journal.note_writes()

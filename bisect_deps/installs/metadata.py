@@ -1,0 +1,92 @@
+"""A package's requirements, as far as they apply: markers and requested extras count."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from bisect_deps.installs.clashes import Installed
+from bisect_deps.installs.contents import Contents
+from bisect_deps.installs.store import Store
+from bisect_deps.model.packages import Mix, Need, Package, normalise
+
+
+class Requirements:
+    def __init__(self, store: Store, markers: Mapping[str, str], sides: Iterable[Mix]) -> None:
+        """An extra counts as requested when either side asks for it."""
+        self._store = store
+        self._markers = markers
+        self._installed = {side: store.contents(side) for side in sides}
+        self._extras: defaultdict[str, set[str]] = defaultdict(set)
+        for side, installed in self._installed.items():
+            self._collect_extras(side, installed)
+
+    def needs(self, package: Package, contents: Contents) -> list[Need]:
+        beside = self._installed_beside(package)
+        needs = []
+        for requirement in self._applying(contents, self._extras[package.name]):
+            name = normalise(requirement.name)
+            needs.append(Need(name, str(requirement.specifier)))
+            if requirement.extras and name in beside:
+                needs += self._brought_by_extras(beside[name], requirement.extras)
+        return [need for need in needs if need.name != package.name]
+
+    def requirers(self, side: Mix, name: str) -> list[str]:
+        """Return the names of the side's packages that require this one."""
+        found = []
+        for other, contents in self._store.contents(side).items():
+            required = {normalise(each.name) for each in self._applying(contents, self._extras[other])}
+            if name in required and other != name:
+                found.append(other)
+        return found
+
+    def _installed_beside(self, package: Package) -> Installed:
+        for side, installed in self._installed.items():
+            if package in side.packages:
+                return installed
+        return {}
+
+    def _brought_by_extras(self, contents: Contents, extras: Collection[str]) -> list[Need]:
+        """Return what the extras add. To ask for `other[extra]` is also to ask for that."""
+        always = {requirement.name for requirement in self._applying(contents, ())}
+        return [Need(normalise(each.name)) for each in self._applying(contents, extras) if each.name not in always]
+
+    def _collect_extras(self, side: Mix, installed: Installed) -> None:
+        for package in side.installed:
+            self._extras[package.name] |= package.extras
+        queue = list(installed)
+        while queue:
+            name = queue.pop()
+            for requirement in self._applying(installed[name], self._extras[name]):
+                other = normalise(requirement.name)
+                wanted = {normalise(extra) for extra in requirement.extras}
+                if other in installed and not wanted <= self._extras[other]:
+                    self._extras[other] |= wanted
+                    queue.append(other)
+
+    def _applying(self, contents: Contents, extras: Collection[str]) -> list[Requirement]:
+        found = []
+        for line in contents.metadata.get_all("Requires-Dist") or []:
+            requirement = _parsed(str(line))
+            if requirement and self._applies(requirement, extras):
+                found.append(requirement)
+        return found
+
+    def _applies(self, requirement: Requirement, extras: Collection[str]) -> bool:
+        if not requirement.marker:
+            return True
+        try:
+            return any(requirement.marker.evaluate({**self._markers, "extra": extra}) for extra in ["", *extras])
+        except (ValueError, KeyError):  # a comparison or a variable that no installer knows any more
+            return False
+
+
+@cache
+def _parsed(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except InvalidRequirement:  # old releases carry lines that no installer reads any more
+        return None

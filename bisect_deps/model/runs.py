@@ -1,0 +1,67 @@
+"""The record of a command's runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bisect_deps.model.observations import Observation
+from bisect_deps.model.packages import Mix, TextEnum
+from bisect_deps.model.readings import Reading, Verdict
+
+
+class Origin(TextEnum):
+    RAN = "ran"
+    JOURNAL = "journal"
+
+
+@dataclass(frozen=True)
+class Run:
+    mix: Mix
+    observation: Observation
+    reading: Reading  # what the observation says on its own
+    origin: Origin = Origin.RAN
+
+    @property
+    def finished(self) -> bool:
+        return self.reading.verdict is not Verdict.CANCELLED
+
+
+class RunLog:
+    """Every run, in the order in which they ended. It is only ever appended to."""
+
+    def __init__(self) -> None:
+        self._runs: list[Run] = []
+        self._finished: dict[Mix, list[Run]] = {}
+
+    def append(self, run: Run) -> None:
+        self._runs.append(run)
+        if run.finished:
+            self._finished.setdefault(run.mix, []).append(run)
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self._runs)
+
+    def after(self, count: int) -> Sequence[Run]:
+        """Return all but the first `count` runs."""
+        return self._runs[count:]
+
+    @property
+    def mixes(self) -> list[Mix]:
+        """The mixes that have a finished run."""
+        return list(self._finished)
+
+    def of(self, mix: Mix) -> Sequence[Run]:
+        """Return the mix's finished runs."""
+        return self._finished.get(mix, ())
+
+    def last(self, mix: Mix) -> Observation | None:
+        runs = self.of(mix)
+        return runs[-1].observation if runs else None
+
+    def most_telling(self, mix: Mix) -> Observation | None:
+        """Return the mix's last run that failed, or else its last run."""
+        for run in reversed(self.of(mix)):
+            if run.observation.exit_code != 0:
+                return run.observation
+        return self.last(mix)

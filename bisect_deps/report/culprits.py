@@ -1,0 +1,148 @@
+"""Turns what the search proved into culprits as the user reads them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from bisect_deps.model.diffs import ListedChange
+from bisect_deps.model.packages import Change, ChangeKind, Key, Mix, Release
+from bisect_deps.model.pins import Pin
+from bisect_deps.model.readings import Verdict
+from bisect_deps.model.releases import release_of
+from bisect_deps.model.results import Consumer, Culprit, PinKind, Proof
+from bisect_deps.redaction import without_login
+from bisect_deps.report import advice
+from bisect_deps.report.mixes import describe_mix
+from bisect_deps.report.releases import known_bad_versions, timeline_of
+from bisect_deps.search.answers import Answer, Cause, HarmfulClash, Remedy
+
+# The kinds of link that we show, each with the words by which a project labels it.
+_LINK_LABELS = {
+    "changelog": "change|release|news|history",
+    "issues": "issue|bug|tracker",
+    "source": "source|repo|code|home",
+}
+
+
+@dataclass(frozen=True)
+class Background:
+    """What is known of a culprit from the index and from its files, and not from runs."""
+
+    releases: Sequence[Release]
+    releases_searched: bool  # the releases between the proof's two were all considered
+    published: datetime | None
+    required_by: list[str]
+    consumer: Consumer | None
+    project_urls: Sequence[tuple[str, str]]  # each with its label
+
+
+def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background, answer: Answer) -> Culprit:
+    cause = remedy.cause
+    whole = answer.sides.change(cause.key)
+    listed = ListedChange.of(whole)
+    timeline = timeline_of(cause, answer, background.releases)
+    culprit = Culprit(
+        listed.package,
+        listed.change,
+        listed.good,
+        listed.bad,
+        error=cause.signature.message,
+        seen_in_bad=answer.judge.bads_failure == cause.signature,
+        moves_with=_other_names(remedy.moves_with, cause),
+        only_with=_other_names(cause.partners, cause),
+        required_by=background.required_by,
+        fixed_in=remedy.fixed_in.version if remedy.fixed_in else None,
+        pin=[str(pin) for pin in pins],
+        pin_kind=_pin_kind(whole, pins),
+        lead_is_guess=cause.lead_is_guess,
+        known_bad=known_bad_versions(remedy, answer, timeline),
+        consumer=background.consumer,
+        links=_links(cause.change, background),
+        proof=_proof(cause, answer),
+        timeline=timeline,
+    )
+    if background.releases_searched:
+        culprit = _with_boundary(culprit, cause, background.published)
+    return replace(
+        culprit,
+        remove_when=advice.removal_condition(culprit, cause.change.bad),
+        advice=advice.advice_for(culprit),
+        looser_pins=advice.looser_pins(culprit, cause.change.bad),
+    )
+
+
+def describe_clash(clash: HarmfulClash, required_by: list[str], answer: Answer) -> Culprit:
+    listed = ListedChange.of(answer.sides.change(Key(clash.harmful)))
+    failure = answer.judge.bads_failure
+    proof = [_proof_row(clash.edge.failing, answer), _proof_row(clash.edge.passing, answer)]
+    if clash.without:
+        proof.append(Proof(describe_mix(clash.without, answer.sides, answer.sides.bad), Verdict.PASS, None))
+    return Culprit(
+        clash.harmful,
+        ChangeKind.CLASH,
+        listed.good,
+        listed.bad,
+        error=failure.message if failure else "",
+        required_by=required_by,
+        pin_kind=PinKind.REMOVE if clash.without else PinKind.FILE,
+        remove_when=f"{clash.harmful} and {clash.harmless} no longer both ship {clash.path}",
+        advice=advice.advice_for_clash(clash),
+        proof=proof,
+    )
+
+
+def _with_boundary(culprit: Culprit, cause: Cause, published: datetime | None) -> Culprit:
+    """Add the last good release, and the first bad one or the candidates for it."""
+    boundary = ListedChange.of(cause.change)
+    if cause.untested:
+        candidates = [release.package.version for release in cause.untested] + [cause.change.either.label]
+        return replace(culprit, last_good=boundary.good, candidates=candidates)
+    return replace(culprit, last_good=boundary.good, first_bad=boundary.bad, published=published)
+
+
+def _other_names(keys: Iterable[Key], cause: Cause) -> list[str]:
+    return sorted({key.name for key in keys} - {cause.key.name})
+
+
+def _pin_kind(whole: Change, pins: Sequence[Pin]) -> PinKind:
+    if whole.kind is ChangeKind.BUILD_DEPENDENCY:
+        return PinKind.BUILD_CONSTRAINT
+    if not pins and whole.kind is ChangeKind.ADDED:
+        return PinKind.REMOVE
+    if pins and pins[0].url:
+        return PinKind.FILE
+    return PinKind.REQUIREMENT
+
+
+def _links(change: Change, background: Background) -> Mapping[str, str]:
+    links = {}
+    release = release_of(background.releases, change.bad)
+    if release and release.url and release.url.startswith("http"):
+        links["release"] = without_login(release.url)
+    for kind, words in _LINK_LABELS.items():
+        for label, url in background.project_urls:
+            if re.search(words, label.lower()) and url.startswith(("http://", "https://")):
+                links.setdefault(kind, url)
+    return links
+
+
+def _proof(cause: Cause, answer: Answer) -> list[Proof]:
+    """List the mixes that prove the cause, each once: GOOD with it, the edge, and BAD without it."""
+    rows = {}
+    if cause.alone:
+        rows[cause.alone] = _proof_row(cause.alone, answer, answer.sides.good, cause.key)
+    for mix in cause.edge.failing, cause.edge.passing:
+        rows.setdefault(mix, _proof_row(mix, answer, focus=cause.key))
+    if answer.fixed:
+        rows[answer.fixed] = _proof_row(answer.fixed, answer, answer.sides.bad, cause.key)
+    return list(rows.values())
+
+
+def _proof_row(mix: Mix, answer: Answer, start: Mix | None = None, focus: Key | None = None) -> Proof:
+    reading = answer.judge.verdict(mix)
+    seen = answer.judge.log.most_telling(mix)
+    verdict = reading.verdict if reading else Verdict.SKIP
+    return Proof(describe_mix(mix, answer.sides, start, focus), verdict, seen.log if seen else None)

@@ -1,0 +1,81 @@
+"""Turns a search's answer into the result of a bisection."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
+
+from bisect_deps.model.diffs import ListedChange
+from bisect_deps.model.options import DECLARATIONS, Options
+from bisect_deps.model.packages import Change
+from bisect_deps.model.results import Culprit, Outcome, Result
+from bisect_deps.report.trials import describe_trial
+from bisect_deps.search.answers import Answer, Ending
+
+OWN_CODE = "the cause is probably the project's own code or the machine; `git bisect` searches the code"
+LINES_OF_OUTPUT = 20
+LONGEST_LINE = 300
+
+
+def no_changes() -> Result:
+    advice = (
+        f"No package moved, so {OWN_CODE}. If a build tool or a late wheel may be to blame, search time: give two "
+        "dates and -r, or add --by time."
+    )
+    return Result(Outcome.NO_CHANGES, "the two sides hold the same releases", advice=advice)
+
+
+def describe_answer(answer: Answer, culprits: list[Culprit]) -> Result:
+    trials = [describe_trial(run, answer.sides, answer.judge) for run in answer.judge.log]
+    return replace(_ending(answer, culprits), trials=trials, changes=_listed(answer.sides.changes))
+
+
+def command_line(good: str, bad: str, options: Options) -> str:
+    """Return a command that gives the same answer."""
+    words = ["bisect-deps", good, bad]
+    for name, value in options.given().items():
+        declaration = DECLARATIONS[name]
+        if not declaration.shapes_answer:
+            continue
+        spelling = declaration.short or declaration.flag
+        if value is True:
+            words.append(spelling)
+            continue
+        values = value if declaration.many else [value]
+        for each in values:
+            words += [spelling, str(each)]
+    return shlex.join(words)
+
+
+def _ending(answer: Answer, culprits: list[Culprit]) -> Result:
+    suspects = _listed(answer.suspects)
+    if answer.ending is Ending.FOUND:
+        verified = bool(answer.fixed or (answer.clash and answer.clash.without))
+        return Result(
+            Outcome.FOUND, culprits=culprits, suspects=suspects, fix_verified=verified, confidence=answer.confidence
+        )
+    if answer.ending is Ending.STUCK:
+        return Result(Outcome.INCONCLUSIVE, answer.reason, suspects=suspects, output=_end_of_output(answer))
+    if answer.ending is Ending.IDENTICAL:
+        return no_changes()
+    if answer.ending is Ending.GOOD_FAILS:
+        advice = f"The packages that used to work fail too, so {OWN_CODE}. Check also that GOOD is complete."
+    else:
+        advice = (
+            "Check that the canary shows the failure that CI has. If it fails only sometimes, add --flaky; if it "
+            f"prints a worse number, --metric. Otherwise {OWN_CODE}."
+        )
+    return Result(Outcome.NOT_REPRODUCED, answer.reason, output=_end_of_output(answer), advice=advice)
+
+
+def _end_of_output(answer: Answer) -> str | None:
+    seen = answer.judge.log.most_telling(answer.shown_by) if answer.shown_by else None
+    if not seen:
+        return None
+    return "\n".join(line[:LONGEST_LINE] for line in seen.output.splitlines()[-LINES_OF_OUTPUT:])
+
+
+def _listed(changes: Iterable[Change]) -> list[ListedChange]:
+    """List each change once, though a build tool has one for each build that it serves."""
+    return list(dict.fromkeys(map(ListedChange.of, changes)))

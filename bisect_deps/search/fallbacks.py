@@ -1,0 +1,156 @@
+"""The whole search: between the sides as given and, if those do not differ as they should, between other sides."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from bisect_deps.model.packages import Change, Key, Package
+from bisect_deps.model.readings import Verdict
+from bisect_deps.model.releases import eligible, newer_than
+from bisect_deps.model.sides import Sides
+from bisect_deps.search.answers import Answer, Edge, Ending, HarmfulClash
+from bisect_deps.search.bisection import check_sides, search_between
+from bisect_deps.search.catalogue import Catalogue
+from bisect_deps.search.fitting import fit
+from bisect_deps.search.judges.plain import MakeJudge
+from bisect_deps.search.problem import Problem
+from bisect_deps.search.sources import Sources
+from bisect_deps.search.tester import Tester
+
+_SEARCHED = (Ending.FOUND, Ending.STUCK)  # the sides did differ as they should
+
+
+def search(problem: Problem, sources: Sources, make_judge: MakeJudge) -> Answer:
+    """Find what broke the canary."""
+    fallbacks = _Fallbacks(problem, sources, make_judge)
+    answer = search_between(problem, sources, make_judge)
+    if answer.ending in (Ending.BAD_PASSES, Ending.ALIKE, Ending.IDENTICAL):
+        answer = fallbacks.with_yanked_releases() or answer
+    if answer.ending in (Ending.BAD_PASSES, Ending.ALIKE):
+        answer = fallbacks.with_own_library_path() or answer
+    if answer.ending not in _SEARCHED:
+        return fallbacks.with_other_winners(answer.ending) or answer
+    _look_at_the_fix(answer, sources)
+    return answer
+
+
+def _look_at_the_fix(answer: Answer, sources: Sources) -> None:
+    """Tell the user where the fix falls short: BAD fails in another way too, or it needs the wheels' libraries."""
+    if answer.ending is Ending.FOUND and answer.reason:
+        sources.listener.note(f"BAD still fails without the culprit, in another way, and {answer.reason}")
+    if answer.fixed and answer.fixed.wheel_libs and sources.files.hides_users_libraries(answer.fixed):
+        tester = Tester(sources.verdicts, answer.judge)
+        if tester.verdict(replace(answer.fixed, wheel_libs=False)) is not Verdict.PASS:
+            sources.listener.note(
+                "the fix depends on the library path: it holds only with the wheels' libraries in front"
+            )
+
+
+class _Fallbacks:
+    """Each makes new sides, and returns None unless they lead somewhere."""
+
+    def __init__(self, problem: Problem, sources: Sources, make_judge: MakeJudge) -> None:
+        self._problem = problem
+        self._sides = problem.sides
+        self._sources = sources
+        self._make_judge = make_judge
+
+    def _tester_for(self, sides: Sides) -> Tester:
+        verdicts = self._sources.verdicts
+        return Tester(verdicts, self._make_judge(sides, verdicts.log))
+
+    def _search(self, problem: Problem) -> Answer | None:
+        answer = search_between(problem, self._sources, self._make_judge)
+        return answer if answer.ending in _SEARCHED else None
+
+    def with_yanked_releases(self) -> Answer | None:
+        """Give BAD the releases that a resolver could take at its instant, and passes over today."""
+        dated = [package for package in self._sides.bad.installed if package.as_of]
+        with ThreadPoolExecutor(8) as pool:
+            yanked = [package for package in pool.map(self._yanked_successor, dated) if package]
+        if not yanked:
+            return None
+        note = f"yanked since BAD's instant: {', '.join(package.requirement for package in yanked)}"
+        if not self._problem.include_yanked:
+            self._sources.listener.note(f"{note}; --include-yanked tries them")
+            return None
+        self._sources.listener.note(note)
+        catalogue = Catalogue(self._problem, self._sources.packages)
+        bad = self._sides.bad
+        for package in yanked:
+            bad = fit(catalogue, bad, {package.key: package}) or bad
+        if bad == self._sides.bad:
+            return None
+        return self._search(replace(self._problem, sides=replace(self._sides, bad=bad), waypoints=()))
+
+    def _yanked_successor(self, package: Package) -> Package | None:
+        """Return the newest release after this one that was there at the package's instant and is yanked today."""
+        assert package.as_of
+        releases = eligible(self._sources.packages.releases_of(Change(None, package)), yanked=True)
+        for release in newer_than(releases, package):
+            if release.yanked and release.published and release.published < package.as_of:
+                return release.package
+        return None
+
+    def with_own_library_path(self) -> Answer | None:
+        """Leave the wheels' libraries off the library path on both sides, as the user's own runs may have done."""
+        good, bad = self._sides
+        if not bad.wheel_libs or not self._sources.files.ships_libraries(bad):
+            return None
+        sides = Sides(replace(good, wheel_libs=False), replace(bad, wheel_libs=False))
+        tester = self._tester_for(self._sides)
+        if not tester.judge.repeats and tester.verdict(sides.bad) is not Verdict.FAIL:
+            self._sources.listener.note(
+                "BAD also passes with your own library path, without the wheels' libraries in front"
+            )
+            return None
+        answer = self._search(replace(self._problem, sides=sides))
+        if answer:
+            self._sources.listener.note(
+                "the failure depends on the library path: BAD fails with your own LD_LIBRARY_PATH (--no-wheel-libs), "
+                "and passes with the wheels' libraries in front"
+            )
+        return answer
+
+    def with_other_winners(self, ending: Ending) -> Answer | None:
+        """Let the other package win each file clash, in the side that had the wrong verdict."""
+        good, bad = self._sides
+        others = self._sources.files.with_other_winners
+        if ending is Ending.GOOD_FAILS:
+            edges = [Edge(other, good) for other in others(good)]
+        else:
+            edges = [Edge(bad, other) for other in others(bad)]
+        if ending is Ending.IDENTICAL:  # neither side has run, so their one mix may be the failing one
+            edges += [Edge(other, bad) for other in others(bad)]
+        name = self._sides.bad_name if ending in (Ending.BAD_PASSES, Ending.ALIKE) else self._sides.good_name
+        for edge in edges:
+            tester = self._tester_for(Sides(edge.passing, edge.failing, name, name))
+            if _verdict_flips(tester):
+                return Answer(Ending.FOUND, self._sides, tester.judge, clash=self._harmful_clash(tester, edge))
+        return None
+
+    def _harmful_clash(self, tester: Tester, edge: Edge) -> HarmfulClash:
+        """Name the clash that the edge crosses, and try BAD without its harmful package if nothing needs that."""
+        harmless = self._sources.files.winners(edge.passing)
+        harmful = self._sources.files.winners(edge.failing)
+        path = min(path for path in harmful if harmful[path] != harmless[path])
+        clash = HarmfulClash(edge, path, harmful[path], harmless[path])
+        side = self._sides.bad if self._sides.bad.named(clash.harmful) else self._sides.good
+        if self._sources.packages.requirers(side, clash.harmful):
+            return clash
+        without = self._sides.bad.swap({Key(clash.harmful): None})
+        if tester.run_once_more(without) is Verdict.PASS:
+            return replace(clash, without=without)
+        return clash
+
+
+def _verdict_flips(tester: Tester) -> bool:
+    """Whether the tester's good side passes and its bad side fails, twice running."""
+    if check_sides(tester):
+        return False
+    if tester.judge.repeats:
+        return True
+    # One run each could be luck, and nothing else will check this answer.
+    sides = tester.judge.sides
+    return tester.run_once_more(sides.bad) is Verdict.FAIL and tester.run_once_more(sides.good) is Verdict.PASS

@@ -1,0 +1,134 @@
+"""The weighted search that groups of changes, releases and instants share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Protocol
+
+from bisect_deps.model.packages import Mix
+from bisect_deps.model.readings import Signature, Verdict
+from bisect_deps.search.answers import Edge
+from bisect_deps.search.tester import Tester
+
+
+class Route(Protocol):
+    """Something that differs between two mixes, as an ordered list of steps.
+
+    A route of n steps has the positions 0 to n. The canary passes at 0 and fails at n.
+    """
+
+    @property
+    def weights(self) -> Sequence[float]:
+        """For each step, our belief that the canary starts to fail there."""
+
+    def mix_at(self, position: int, so_far: Halving) -> Mix | None:
+        """Return the mix at this position, or None if there is none that holds together."""
+
+
+def halvings(count: int) -> int:
+    """Return how many probes plain halving needs to find one of `count` things."""
+    return (count - 1).bit_length()
+
+
+def cuts(
+    weights: Sequence[float], count: int, skipped: Collection[int] = (), most_probes: int | None = None
+) -> list[int]:
+    """Return up to `count` inner positions that together split the weight most evenly.
+
+    With `most_probes`, one probe at a time is sure to finish in that many, whatever the weights say.
+    """
+    below = [0.0, *accumulate(weights)]
+    # Next to a position that could not be tested, more of the same are likely: take the heaviest stretch between.
+    stretches = [(start, end) for start, end in pairwise([0, *sorted(skipped), len(weights)]) if end - start > 1]
+    if not stretches:
+        return []
+    start, end = max(stretches, key=lambda stretch: below[stretch[1]] - below[stretch[0]])
+    free = list(range(start + 1, end))
+    if most_probes is not None and count == 1 and not skipped:
+        longest_part = 2 ** max(most_probes - 1, 0)
+        safe = [position for position in free if max(position, end - position) <= longest_part]
+        free = safe or free
+    chosen = []
+    for share in range(1, min(count, len(free)) + 1):
+        goal = below[start] + (below[end] - below[start]) * share / (count + 1)
+        nearest = min(free, key=lambda position: round(abs(below[position] - goal), 9))
+        chosen.append(nearest)
+        free.remove(nearest)
+    return chosen
+
+
+class Halving:
+    """One search along a route. The failure starts after `low`, and at `high` or before."""
+
+    def __init__(
+        self,
+        tester: Tester,
+        route: Route,
+        target: Signature | None,
+        *,
+        tested: Mapping[int, Mix] | None = None,
+        others_pass: bool = False,
+        most_probes: int | None = None,
+    ) -> None:
+        """With `others_pass`, steer past another failure as if it were a pass. Otherwise step around it."""
+        self.route = route
+        self.low = 0
+        self.high = len(route.weights)
+        self.mixes = dict(tested or {})
+        self.skipped: set[int] = set()
+        self.probes = 0
+        self.wasted = 0  # probes that cost a run and told nothing
+        self.most_probes = most_probes
+        self._tester = tester
+        self._target = target
+        self._others_pass = others_pass
+
+    @property
+    def weights_left(self) -> Sequence[float]:
+        return self.route.weights[self.low : self.high]
+
+    @property
+    def edge(self) -> Edge:
+        return Edge(self.mixes[self.low], self.mixes[self.high])
+
+    def next_positions(self) -> list[int]:
+        """Return a position for each job, or none when there is nothing left to probe."""
+        skipped = [position - self.low for position in self.skipped if self._is_open(position)]
+        probes_left = None if self.most_probes is None else self.most_probes - self.probes
+        return [self.low + cut for cut in cuts(self.weights_left, self._tester.jobs, skipped, probes_left)]
+
+    def probe(self, positions: Sequence[int], spare: Sequence[Mix] = ()) -> None:
+        """Test these positions side by side, and move `low` and `high` by their verdicts."""
+        batch = {}
+        for position in positions:
+            mix = self.route.mix_at(position, self)
+            if mix:
+                self.mixes[position] = batch[position] = mix
+            else:
+                self.skipped.add(position)
+
+        def is_moot(mix: Mix) -> bool:
+            self._learn(batch)
+            return not any(self._is_open(position) and mix == batch[position] for position in batch)
+
+        self._tester.settle(list(batch.values()), spare=spare, is_moot=is_moot)
+        self._learn(batch)
+        if batch:
+            self.probes += 1
+
+    def _is_open(self, position: int) -> bool:
+        return self.low < position < self.high
+
+    def _learn(self, batch: Mapping[int, Mix]) -> None:
+        for position in sorted(batch):
+            verdict = self._tester.known(batch[position], self._target)
+            if verdict is None or position in self.skipped or not self._is_open(position):
+                continue
+            if verdict is Verdict.FAIL:
+                self.high = position
+            elif verdict is Verdict.PASS or (verdict is Verdict.OTHER_FAILURE and self._others_pass):
+                self.low = position
+            else:
+                self.skipped.add(position)
+                self.wasted += 1

@@ -1,0 +1,181 @@
+"""Judges a flaky canary: good mixes and bad mixes each fail at an unknown rate.
+
+With a Beta(a, b) belief about a rate, f failures and p passes have the likelihood B(a + f, b + p) / B(a, b). The
+beliefs come from all the other mixes that have a label, and a mix is run until one likelihood outweighs the other.
+Modest odds give a mix a label, which is enough to steer the search. An answer needs firm odds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bisect_deps.model.packages import Mix
+from bisect_deps.model.readings import Reading, Verdict
+from bisect_deps.model.runs import Run, RunLog
+from bisect_deps.model.sides import Sides
+from bisect_deps.search.judges.plain import PASSED, Judge
+
+STEERING_ODDS = 15
+FIRM_ODDS = 500
+STRICT_ODDS = 50_000
+SIDES_APART_ODDS = 100
+SIDES_ALIKE_ODDS = 1000
+MOST_RUNS = 80
+MOST_SIDE_RUNS = 40
+QUIET_RUNS = 20  # of BAD with no failure at all
+HOPELESS_RUNS = 5  # of GOOD with no pass at all
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts of runs. As a belief about a failure rate, they are the a and b of a Beta distribution."""
+
+    failures: float = 0
+    passes: float = 0
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(self.failures + other.failures, self.passes + other.passes)
+
+    @property
+    def runs(self) -> float:
+        return self.failures + self.passes
+
+    def log_likelihood(self, seen: Tally) -> float:
+        return (self + seen)._log_beta() - self._log_beta()
+
+    def _log_beta(self) -> float:
+        return math.lgamma(self.failures) + math.lgamma(self.passes) - math.lgamma(self.runs)
+
+
+GOOD_PRIOR = Tally(0.3, 4.0)
+BAD_PRIOR = Tally(1.0, 1.0)
+
+
+class NoisyJudge(Judge):
+    repeats = True
+
+    def __init__(self, sides: Sides, log: RunLog, firm_odds: float = FIRM_ODDS) -> None:
+        super().__init__(sides, log)
+        self._firm_odds = firm_odds
+        self._replay = _Labelling(sides, firm_odds)
+
+    @property
+    def _labelling(self) -> _Labelling:
+        """The labels that the log leads to. The replay is kept only so that it need not start over."""
+        for run in self.log.after(self._replay.count):
+            self._replay.add(run)
+        return self._replay
+
+    @property
+    def why_alike(self) -> str | None:
+        return self._labelling.why_alike
+
+    def _decide(self, mix: Mix, usable: list[Reading], *, firm: bool) -> Reading | None:
+        label = self._labelling.labels.get(mix)
+        # A side that has run out of runs keeps its label, and the confidence tells how sure that is.
+        if not label or not firm or len(usable) >= MOST_RUNS:
+            return label
+        sure = self._labelling.label_at(mix, self._firm_odds)
+        return label if sure and sure.verdict is label.verdict else None
+
+    def stricter(self) -> Judge:
+        return NoisyJudge(self.sides, self.log, STRICT_ODDS)
+
+    def confidence(self, mixes: Iterable[Mix]) -> float:
+        """Return the chance that none of these mixes is misjudged, if each was as likely good as bad beforehand."""
+        return math.prod(self._labelling.chance_of_label(mix) for mix in dict.fromkeys(mixes))
+
+
+class _Labelling:
+    """Takes runs one at a time, and labels each mix as soon as the odds allow."""
+
+    def __init__(self, sides: Sides, firm_odds: float) -> None:
+        self.count = 0
+        self.labels: dict[Mix, Reading] = {}
+        self.why_alike: str | None = None
+        self._sides = sides
+        self._firm_odds = firm_odds
+        self._so_far = Judge(sides, RunLog())
+        self._tallies: dict[Mix, Tally] = {}
+        self._sides_differ = False
+
+    def add(self, run: Run) -> None:
+        self.count += 1
+        if not run.finished:
+            return
+        self._so_far.log.append(run)
+        verdicts = [reading.verdict for reading in self._so_far.usable(run.mix)]
+        self._tallies[run.mix] = Tally(verdicts.count(Verdict.FAIL), verdicts.count(Verdict.PASS))
+        if not self.labels:
+            self._label_sides()
+        if self._sides_differ:
+            for mix in self._tallies:
+                self._relabel(mix)
+
+    def label_at(self, mix: Mix, odds: float) -> Reading | None:
+        """Return the label that the mix's runs support at these odds or better."""
+        log_odds = self._log_odds_of_bad(mix)
+        if log_odds <= -math.log(odds):
+            return PASSED
+        if log_odds >= math.log(odds) and self._tallies[mix].failures:
+            return self._commonest_failure(mix)
+        return None
+
+    def chance_of_label(self, mix: Mix) -> float:
+        """Return the chance that the mix's label is right."""
+        direction = {Verdict.FAIL: 1, Verdict.PASS: -1}.get(self.labels[mix].verdict, 0)
+        log_odds = max(direction * self._log_odds_of_bad(mix), -50)  # any lower would overflow
+        return 1 / (1 + math.exp(-log_odds))
+
+    def _relabel(self, mix: Mix) -> None:
+        tally = self._tallies[mix]
+        if tally.runs >= MOST_RUNS and mix not in self._sides:
+            neither = Reading.skip(f"{tally.failures} of {tally.runs} runs failed, which fits neither side")
+            self.labels[mix] = self.label_at(mix, self._firm_odds) or neither
+            return
+        # It takes more to overturn a label than to give one.
+        odds = FIRM_ODDS if mix in self.labels else STEERING_ODDS
+        if label := self.label_at(mix, odds):
+            self.labels[mix] = label
+
+    def _label_sides(self) -> None:
+        """Label both sides, once their runs show that they fail at different rates or at the same."""
+        good, bad = self._sides.good, self._sides.bad
+        if good not in self._tallies or bad not in self._tallies:
+            return
+        on_good, on_bad = self._tallies[good], self._tallies[bad]
+        two_rates = GOOD_PRIOR.log_likelihood(on_good) + BAD_PRIOR.log_likelihood(on_bad)
+        one_rate = BAD_PRIOR.log_likelihood(on_good + on_bad)
+        bad_fails_more = on_bad.failures * on_good.runs > on_good.failures * on_bad.runs
+        most_runs = MOST_SIDE_RUNS if on_bad.failures else QUIET_RUNS
+        if two_rates - one_rate >= math.log(SIDES_APART_ODDS) and bad_fails_more:
+            self.labels = {good: PASSED, bad: self._commonest_failure(bad)}
+            self._sides_differ = True
+        elif not on_good.passes and on_good.failures >= HOPELESS_RUNS:
+            self.labels = {good: self._commonest_failure(good), bad: PASSED}
+        elif one_rate - two_rates >= math.log(SIDES_ALIKE_ODDS) or min(on_good.runs, on_bad.runs) >= most_runs:
+            self.labels = {good: PASSED, bad: PASSED}
+            self.why_alike = (
+                f"GOOD failed {on_good.failures} of {on_good.runs} runs and BAD {on_bad.failures} of {on_bad.runs}"
+            )
+
+    def _log_odds_of_bad(self, mix: Mix) -> float:
+        if_good, if_bad = GOOD_PRIOR, BAD_PRIOR
+        for other, label in self.labels.items():
+            if other == mix:
+                continue
+            if label.verdict is Verdict.PASS:
+                if_good += self._tallies[other]
+            elif label.verdict is Verdict.FAIL:
+                if_bad += self._tallies[other]
+        return if_bad.log_likelihood(self._tallies[mix]) - if_good.log_likelihood(self._tallies[mix])
+
+    def _commonest_failure(self, mix: Mix) -> Reading:
+        """Return the mix's commonest failure, leaving aside the ones that GOOD has too."""
+        failures = [reading for reading in self._so_far.usable(mix) if reading.signature]
+        counts = Counter(reading.signature for reading in failures)
+        background = {reading.signature for reading in self._so_far.usable(self._sides.good)}
+        return max(failures, key=lambda reading: (reading.signature not in background, counts[reading.signature]))

@@ -1,0 +1,107 @@
+"""The judges that need no statistics, and the rules that all judges share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from bisect_deps.model.packages import Mix
+from bisect_deps.model.readings import FailureKind, Reading, Signature, Threshold, Verdict
+from bisect_deps.model.runs import RunLog
+from bisect_deps.model.sides import Sides
+
+ATTEMPTS = 3  # of a run that the machine spoiled
+PASSED = Reading(Verdict.PASS)
+
+
+class Judge:
+    """Believes the first run that can tell."""
+
+    repeats = False  # whether a verdict normally takes several runs
+
+    def __init__(self, sides: Sides, log: RunLog) -> None:
+        self.sides = sides
+        self.log = log
+
+    @property
+    def threshold(self) -> Threshold | None:
+        """The line between a metric's two levels."""
+        return None
+
+    @property
+    def why_alike(self) -> str | None:
+        """Why the sides cannot be told apart, if they cannot."""
+        return None
+
+    @property
+    def bads_failure(self) -> Signature | None:
+        on_bad = self.verdict(self.sides.bad)
+        return on_bad.signature if on_bad else None
+
+    def verdict(self, mix: Mix, *, firm: bool = False) -> Reading | None:
+        """Return the mix's verdict, or None until it has enough runs. An answer may rest only on firm verdicts."""
+        readings = [self.read(run.reading) for run in self.log.of(mix)]
+        usable = [reading for reading in readings if reading.verdict is not Verdict.SKIP]
+        spoiled = [reading for reading in readings if reading.verdict is Verdict.SKIP]
+        if usable and (decided := self._decide(mix, usable, firm=firm)):
+            return decided
+        if len(spoiled) >= ATTEMPTS + len(usable):
+            return spoiled[-1]
+        if spoiled and not usable and not spoiled[-1].retry:
+            return spoiled[-1]
+        return None
+
+    def _decide(self, mix: Mix, usable: list[Reading], *, firm: bool) -> Reading | None:
+        return usable[0]
+
+    def read(self, reading: Reading) -> Reading:
+        """Return what one run says, in the light of what the sides have shown."""
+        if reading.verdict is Verdict.PASS and (leaked := self._leaked(reading)):
+            message = f"processes left running: {', '.join(leaked)}"
+            return replace(reading, verdict=Verdict.FAIL, signature=Signature(FailureKind.LEAK, message, message))
+        if reading.machine_fault and not self._is_bads_own(reading):
+            return replace(reading, verdict=Verdict.SKIP, retry=True)
+        return reading
+
+    def usable(self, mix: Mix) -> list[Reading]:
+        """Return what the mix's runs say, leaving out those that cannot tell."""
+        readings = [self.read(run.reading) for run in self.log.of(mix)]
+        return [reading for reading in readings if reading.verdict is not Verdict.SKIP]
+
+    def stricter(self) -> Judge:
+        """Return a judge for a surprising explanation, which asks for more evidence if it can."""
+        return self
+
+    def confidence(self, mixes: Iterable[Mix]) -> float | None:
+        """Return the chance that none of these mixes is misjudged, if this judge can say."""
+        return None
+
+    def _leaked(self, reading: Reading) -> list[str]:
+        """Return the processes that outlived the run, other than those that GOOD leaves too."""
+        if not reading.survivors:
+            return []
+        usual: Counter[str] = Counter()
+        for run in self.log.of(self.sides.good):
+            usual |= Counter(run.reading.survivors)
+        return sorted(Counter(reading.survivors) - usual)
+
+    def _is_bads_own(self, fault: Reading) -> bool:
+        """Whether BAD has had this very fault in each of two or more runs. A release can look like sick hardware."""
+        on_bad = [run.reading for run in self.log.of(self.sides.bad) if not run.reading.retry]
+        return len(on_bad) >= 2 and all(reading.signature == fault.signature for reading in on_bad)
+
+
+class PatientJudge(Judge):
+    """For a flaky canary with no BAD to learn its rate from. One failure in three slips by under 1% of times."""
+
+    PASSES = 12
+
+    def _decide(self, mix: Mix, usable: list[Reading], *, firm: bool) -> Reading | None:
+        for reading in usable:
+            if reading.verdict is Verdict.FAIL:
+                return reading
+        return PASSED if len(usable) >= self.PASSES else None
+
+
+MakeJudge = Callable[[Sides, RunLog], Judge]

@@ -1,0 +1,31 @@
+"""What goes into a search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from bisect_deps.model.packages import Key, Package
+from bisect_deps.model.sides import Sides
+
+
+@dataclass(frozen=True)
+class Waypoint:
+    """A stop on the way from GOOD to BAD: an instant, or a release as of its upload."""
+
+    instant: datetime | None = None
+    release: Package | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    sides: Sides
+    together: tuple[frozenset[str], ...] = ()  # packages that move as one, though no metadata says so
+    held: frozenset[str] = frozenset()  # packages that must not move
+    waypoints: tuple[Waypoint, ...] = ()
+    quick: bool = False  # stop at the package
+    include_yanked: bool = False
+
+    @property
+    def declared_groups(self) -> list[frozenset[Key]]:
+        return [frozenset(Key(name) for name in names) for names in self.together]

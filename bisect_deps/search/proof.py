@@ -1,0 +1,129 @@
+"""Proves the cause of one failure, with the partners that it needs.
+
+Every step starts from an edge, two tested mixes of which one passes and one fails, and ends with a narrower one. So
+it does not matter where the first edge came from, and what is left at the end has been seen both ways.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bisect_deps.model.packages import Change, Key
+from bisect_deps.model.readings import Verdict
+from bisect_deps.search import shortcuts
+from bisect_deps.search.answers import CONTRADICTION, Cause, Edge, Stuck
+from bisect_deps.search.doubts import repeat_lone_sides
+from bisect_deps.search.graph import Group
+from bisect_deps.search.groups import Span, narrow_groups
+from bisect_deps.search.halving import Halving
+from bisect_deps.search.hunt import Hunt
+from bisect_deps.search.releases import ReleaseRoute, narrow_releases
+
+
+def prove_causes(hunt: Hunt) -> list[Cause]:
+    """Find a cause. While GOOD plus the causes found still passes, find a partner that they need."""
+    graph = hunt.graph
+    start = shortcuts.first_edge(hunt)
+    first = _narrow_to_cause(hunt, start.edge, graph.changes_in(start.failing))
+    hunt.sources.listener.progress(1, 2)
+
+    causes = [first]
+    applied = _groups_for(hunt, first)
+    alone = first.edge.failing if first.edge.passing == graph.start else graph.mix(applied)
+    spare = shortcuts.likely_fixes(hunt, first)
+    while hunt.tester.verdict(alone, hunt.target, spare=spare) is Verdict.PASS:
+        if len(causes) > 1:
+            repeat_lone_sides(hunt.tester)
+        if start.failing <= applied:
+            raise Stuck(CONTRADICTION, graph.changes_in(applied))
+        start = shortcuts.edge_between(hunt, applied, start.failing)
+        partner = _narrow_to_cause(hunt, start.edge, graph.changes_in(start.failing))
+        if _groups_for(hunt, partner) <= applied:
+            raise Stuck(CONTRADICTION, graph.changes_in(start.failing))
+        causes.append(partner)
+        applied |= _groups_for(hunt, partner)
+        alone = graph.mix(applied)
+
+    fails_alone = hunt.tester.known(alone, hunt.target) is Verdict.FAIL
+    proven = []
+    for cause in causes:
+        partners = tuple(other.key for other in causes if other is not cause)
+        proven.append(replace(cause, alone=alone if fails_alone else None, partners=partners))
+    return proven
+
+
+def _groups_for(hunt: Hunt, cause: Cause) -> frozenset[Group]:
+    """Return the groups that GOOD has to take in order to hold this cause."""
+    return hunt.graph.needed_by(hunt.graph.group_of[cause.key])
+
+
+def _narrow_to_cause(hunt: Hunt, edge: Edge, suspects: list[Change]) -> Cause:
+    """Search the edge's difference again and again, until neither a group nor a release can be split off."""
+    seen: set[Edge] = set()
+    while edge not in seen:
+        edge = _isolate_group(hunt, edge)
+        seen.add(edge)
+        edge = _split_off_releases(hunt, edge)
+
+    leads = [key for key in _lead_first(hunt, edge) if key in hunt.graph.changes]
+    if not leads:
+        names = ", ".join(change.key.name for change in edge.changes)
+        raise Stuck(f"between the sides the failure comes with {names}, which is the same on both sides", suspects)
+    lead = leads[0]
+    untested = tuple(hunt.catalogue.between(edge.change(lead)))
+    return Cause(lead, edge, hunt.target, untested, named=hunt.suspicion.is_named(lead))
+
+
+def _lead_first(hunt: Hunt, edge: Edge) -> list[Key]:
+    return hunt.lead_first([change.key for change in edge.changes], edge)
+
+
+def _split_off_releases(hunt: Hunt, edge: Edge) -> Edge:
+    """Halve the releases of each package that the edge crosses, until one of them gives a narrower edge."""
+    keys = _lead_first(hunt, edge)
+    for key in keys:
+        route = ReleaseRoute.of(hunt, edge.change(key), edge.failing, sides_only=key != keys[0])
+        halving = Halving(hunt.tester, route, hunt.target, tested={0: edge.passing, len(route.weights): edge.failing})
+        narrow_releases(hunt, route, halving)
+        if halving.edge != edge:
+            return halving.edge
+    return edge
+
+
+def _isolate_group(hunt: Hunt, edge: Edge) -> Edge:
+    """Return two mixes within the edge that are one group apart, with firm verdicts on both."""
+    tester, target = hunt.tester, hunt.target
+    glued: list[frozenset[Key]] = []
+    while True:
+        graph = hunt.catalogue.graph(edge.passing, edge.failing, glued)
+        span = narrow_groups(hunt, graph, Span(frozenset(), tuple(graph.groups)), target)
+        found = Edge(graph.mix(span.below), graph.mix(span.above))
+        if len(span.groups) > 1:
+            raise Stuck("no mix that separates the suspects could be tested", found.changes)
+        group = span.groups[0]
+        if any(keys.issubset(group) for keys in glued):
+            raise Stuck(_cannot_be_taken_apart(group), found.changes)
+        if tester.known(found.passing, target) is Verdict.PASS:
+            tester.settle([found.passing, found.failing], firm=True)
+            return found
+
+        # Another failure ends where ours begins. Ours may be there without it.
+        alone = graph.mix(graph.needed_by(group))
+        if alone != edge.failing and tester.verdict(alone, target) is Verdict.FAIL:
+            edge = Edge(edge.passing, alone)
+            continue
+        # Or it may be hiding ours, so find where any failure begins.
+        earliest = narrow_groups(hunt, graph, Span(frozenset(), tuple(sorted(span.below))), target=None)
+        if tester.known(graph.mix(earliest.above), target) is Verdict.FAIL:
+            edge = Edge(edge.passing, graph.mix(earliest.above))
+            continue
+        # Keep together the change that starts the other failure and the one that ends it.
+        glued.append(frozenset(group).union(*earliest.groups))
+
+
+def _cannot_be_taken_apart(group: Group) -> str:
+    names = ",".join(key.name for key in group)
+    return (
+        "the suspects fail in another way when taken apart, so none can be tested alone; if they must "
+        f"move as one, say so with --together {names}; if the two failures are the same, use --expect"
+    )

@@ -1,0 +1,109 @@
+"""Ways to save runs. Each proposes an edge for `proof.py` to start from, and none can change what is proven."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bisect_deps.model.packages import Mix
+from bisect_deps.model.readings import Verdict
+from bisect_deps.search.answers import Cause, Edge
+from bisect_deps.search.fitting import fit
+from bisect_deps.search.graph import Group
+from bisect_deps.search.groups import Span, narrow_groups
+from bisect_deps.search.halving import Halving, halvings
+from bisect_deps.search.hunt import Hunt
+from bisect_deps.search.releases import ReleaseRoute, narrow_releases
+from bisect_deps.search.waypoints import edge_between_waypoints
+from bisect_deps.search.weights import DOMINANT
+
+
+@dataclass(frozen=True)
+class Start:
+    edge: Edge
+    failing: frozenset[Group]  # the smallest set of groups that was seen to fail
+
+
+def first_edge(hunt: Hunt) -> Start:
+    """Propose an edge between GOOD and the hunt's failing mix."""
+    everything = frozenset(hunt.graph.groups)
+    edge = edge_between_waypoints(hunt) or _favourites_first_release_on_good(hunt)
+    if edge:
+        return Start(edge, everything)
+    return edge_between(hunt, frozenset(), everything)
+
+
+def edge_between(hunt: Hunt, passing: frozenset[Group], failing: frozenset[Group]) -> Start:
+    """Propose an edge between two sets of groups. Halve the groups until one stands out, and then its releases."""
+    graph = hunt.graph
+    whole = Span(passing, tuple(sorted(failing - passing)))
+    span = narrow_groups(hunt, graph, whole, hunt.target, stop_when=_last_group_stands_out)
+    favourite = max(span.groups, key=hunt.suspicion.weight)
+    is_isolated = len(span.groups) == 1 and hunt.tester.known(graph.mix(span.below), hunt.target) is Verdict.PASS
+    if is_isolated:
+        edge = Edge(graph.mix(span.below), graph.mix(span.above))
+        hunt.tester.settle([edge.passing, edge.failing], firm=True)
+    else:
+        edge = Edge(graph.mix(passing), graph.mix(span.above))
+
+    route = _leads_releases(hunt, favourite)
+    if not is_isolated or len(route.weights) > 1:
+        most_probes = None
+        if hunt.suspicion.is_blind:  # then the whole search stays within plain halving's count
+            most_probes = halvings(len(route.weights)) + max(span.probes_saved, 0)
+        favourite_alone = graph.mix(passing | graph.needed_by(favourite))
+        edge = _releases_on_failing_mix(hunt, route, most_probes, spare=[favourite_alone]) or edge
+    return Start(edge, span.above)
+
+
+def likely_fixes(hunt: Hunt, cause: Cause) -> list[Mix]:
+    """Return mixes for idle jobs to try, since the fix will probably be verified on them."""
+    if cause.change.good != hunt.graph.start.get(cause.key):
+        return []
+    return [hunt.graph.mix_without(hunt.graph.group_of[cause.key])]
+
+
+def _leads_releases(hunt: Hunt, group: Group) -> ReleaseRoute:
+    lead = hunt.lead_first(group)[0]
+    return ReleaseRoute.of(hunt, hunt.graph.changes[lead], hunt.graph.end)
+
+
+def _last_group_stands_out(halving: Halving) -> bool:
+    weights = halving.weights_left
+    return halving.probes > 0 and weights[-1] / sum(weights) >= DOMINANT
+
+
+def _favourites_first_release_on_good(hunt: Hunt) -> Edge | None:
+    """Try the favourite's very first release on GOOD, if it looks bad. One run then shows package and release."""
+    graph, suspicion = hunt.graph, hunt.suspicion
+    favourite = max(graph.groups, key=suspicion.weight)
+    if suspicion.is_blind or suspicion.weight(favourite) < DOMINANT or len(graph.needed_by(favourite)) > 1:
+        return None
+    route = _leads_releases(hunt, favourite)
+    if len(route.weights) < 2 or route.weights[0] <= sum(route.weights) / 2:
+        return None
+    mix = fit(hunt.catalogue, graph.start, {route.key: route.releases[1]})
+    if mix and hunt.tester.verdict(mix, hunt.target) is Verdict.FAIL:
+        return Edge(graph.start, mix)
+    return None
+
+
+def _releases_on_failing_mix(
+    hunt: Hunt, route: ReleaseRoute, most_probes: int | None, spare: Sequence[Mix]
+) -> Edge | None:
+    """Halve the releases on the whole failing mix, where the last good release's run also verifies the fix.
+
+    That works only if nothing else is wrong with the mix, so the first sign of another failure ends it.
+    """
+    tested = {len(route.weights): route.failing}
+    halving = Halving(hunt.tester, route, hunt.target, tested=tested, most_probes=most_probes)
+    narrow_releases(hunt, route, halving, patience=1, spare=spare)
+    if halving.low > 0:
+        passing: Mix | None = halving.mixes[halving.low]
+    elif halving.wasted:
+        return None
+    else:
+        passing = route.mix_at(0, halving)
+    if passing and hunt.tester.verdict(passing, hunt.target, spare=spare) is Verdict.PASS:
+        return Edge(passing, halving.mixes[halving.high])
+    return None

@@ -1,0 +1,79 @@
+"""All that the search asks of the world."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from bisect_deps.model.clues import Clue
+from bisect_deps.model.events import Listener
+from bisect_deps.model.packages import Change, Key, Mix, Need, Package, Release
+from bisect_deps.model.runs import Run, RunLog
+from bisect_deps.model.sides import Sides
+from bisect_deps.search.problem import Waypoint
+
+Clues = Mapping[Key, Collection[Clue]]
+
+
+class VerdictSource(Protocol):
+    @property
+    def log(self) -> RunLog: ...
+
+    @property
+    def jobs(self) -> int:
+        """How many trials can run at once."""
+
+    def next_run(self, mixes: Sequence[Mix], sides: Sides) -> Run:
+        """Keep these mixes running, the first ones first, and cancel all others. Log the next run, and return it."""
+
+    def expect(self, packages: Sequence[Package]) -> None:
+        """Hear of releases that later trials may need."""
+
+
+class PackageSource(Protocol):
+    def needs_of(self, packages: Sequence[Package]) -> Mapping[Package, Sequence[Need] | None]:
+        """Return each package's needs, with None for one that cannot be fetched."""
+
+    def releases_of(self, change: Change) -> Sequence[Release]:
+        """Return the releases of this change's package that the interpreter can install, oldest first."""
+
+    def requirers(self, side: Mix, name: str) -> list[str]:
+        """Return the names of the side's packages that require this one."""
+
+
+class EvidenceSource(Protocol):
+    def clues(self, sides: Sides, failing: Mix, changes: Sequence[Change]) -> Clues:
+        """Return the clues that the failing mix's run gives about each change."""
+
+    def first_bad_looking(self, failing: Mix, releases: Sequence[Package]) -> int | None:
+        """Return the position of the first of these releases whose files look like the failure's cause."""
+
+
+class WaypointSource(Protocol):
+    def mix_at(self, waypoint: Waypoint, like: Mix) -> Mix | None:
+        """Resolve the mix at this waypoint. `like` supplies what resolving does not, such as the project itself."""
+
+
+class FileSource(Protocol):
+    def winners(self, mix: Mix) -> Mapping[str, str]:
+        """Return each path that several of the mix's packages ship, with the package whose copy a trial gets."""
+
+    def with_other_winners(self, mix: Mix) -> Sequence[Mix]:
+        """Return the mix once for each other package that could win a clash."""
+
+    def ships_libraries(self, mix: Mix) -> bool:
+        """Whether the mix's wheels have libraries that a trial puts on the library path."""
+
+    def hides_users_libraries(self, mix: Mix) -> bool:
+        """Whether one of those libraries is also on the user's own library path."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    verdicts: VerdictSource
+    packages: PackageSource
+    evidence: EvidenceSource
+    waypoints: WaypointSource
+    files: FileSource
+    listener: Listener

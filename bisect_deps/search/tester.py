@@ -1,0 +1,80 @@
+"""Asks for runs until the judge has a verdict. A mix is run again only when there is cause for doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from bisect_deps.model.packages import Mix
+from bisect_deps.model.readings import Reading, Signature, Verdict
+from bisect_deps.search.judges.plain import Judge
+from bisect_deps.search.sources import VerdictSource
+
+
+class Overturned(Exception):
+    """More runs changed a verdict that the search had already used, so the search has to start over."""
+
+
+class Tester:
+    def __init__(self, source: VerdictSource, judge: Judge) -> None:
+        self.source = source
+        self.judge = judge
+        self.jobs = source.jobs
+        self.repeated: set[Mix] = set()  # by `run_once_more`
+        self._relied_on: dict[Mix, Verdict] = {}
+
+    def known(self, mix: Mix, target: Signature | None = None) -> Verdict | None:
+        """Return the verdict so far, with no run. FAIL means the target failure, or any failure if there is none."""
+        reading = self.judge.verdict(mix)
+        return reading.compared_with(target) if reading else None
+
+    def verdict(self, mix: Mix, target: Signature | None = None, *, spare: Sequence[Mix] = ()) -> Verdict:
+        """Get a firm verdict, in the terms of `known`."""
+        return self.test(mix, spare=spare).compared_with(target)
+
+    def test(self, mix: Mix, *, spare: Sequence[Mix] = ()) -> Reading:
+        """Get a firm verdict, with the failure or the reason for a skip."""
+        self.settle([mix], firm=True, spare=spare)
+        reading = self.judge.verdict(mix, firm=True)
+        assert reading
+        return reading
+
+    def settle(
+        self,
+        mixes: Sequence[Mix],
+        *,
+        firm: bool = False,
+        spare: Sequence[Mix] = (),
+        is_moot: Callable[[Mix], bool] = lambda mix: False,
+    ) -> None:
+        """Get a verdict on each mix that is not moot by then. Idle slots may work on the spare mixes."""
+        while True:
+            self._check_what_was_relied_on()
+            undecided = [mix for mix in dict.fromkeys(mixes) if not self.judge.verdict(mix, firm=firm)]
+            wanted = [mix for mix in undecided if not is_moot(mix)]
+            if not wanted:
+                break
+            if self.judge.repeats:  # they take turns, since the runs of each help to judge the others
+                wanted.sort(key=lambda mix: len(self.source.log.of(mix)))
+            if self.jobs > 1:
+                wanted += [mix for mix in spare if mix not in wanted and not self.judge.verdict(mix)]
+            self.source.next_run(wanted, self.judge.sides)
+        for mix in mixes:
+            if verdict := self.known(mix):
+                self._relied_on[mix] = verdict
+
+    def run_once_more(self, mix: Mix) -> Verdict:
+        """Run the mix whether or not it has a verdict, and return what this one run says."""
+        self.repeated.add(mix)
+        while True:
+            run = self.source.next_run([mix], self.judge.sides)
+            if run.mix == mix:  # and not a trial that finished while it was being cancelled
+                return self.judge.read(run.reading).verdict
+
+    def raise_the_bar(self) -> None:
+        """Ask for more evidence from here on."""
+        self.judge = self.judge.stricter()
+
+    def _check_what_was_relied_on(self) -> None:
+        if any(self.known(mix) is not verdict for mix, verdict in self._relied_on.items()):
+            self._relied_on.clear()
+            raise Overturned

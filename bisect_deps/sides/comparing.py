@@ -1,0 +1,38 @@
+"""What differs between two snapshots."""
+
+from __future__ import annotations
+
+from bisect_deps.model.diffs import Difference
+from bisect_deps.model.packages import Snapshot, align
+from bisect_deps.model.sides import Sides
+
+
+def comparable(good: Snapshot, bad: Snapshot) -> Sides:
+    """Return the two mixes, differing only where the sides really do. The project is the same tree in both."""
+    old, new = good.mix, bad.mix
+    for package in [*new.installed, *old.installed]:
+        twins = [twin for twin in (new.get(package.key), old.get(package.key)) if twin]
+        if package.editable and all(twin.is_local for twin in twins):
+            old, new = old.having([twins[0]]), new.having([twins[0]])
+    return Sides(align(old, [new]), new)
+
+
+def unsearched(good: Snapshot, bad: Snapshot) -> list[Difference]:
+    """Return the differences that can be shown but not searched."""
+    found = []
+    for what in good.facts.keys() & bad.facts.keys():
+        old, new = good.facts[what], bad.facts[what]
+        is_less_exact = what == "Python" and (_is_within(old, new) or _is_within(new, old))
+        if old and new and old != new and not is_less_exact:
+            found.append(Difference(what, old, new))
+    if good.conda_packages and bad.conda_packages:
+        for name in good.conda_packages.keys() | bad.conda_packages.keys():
+            versions = good.conda_packages.get(name), bad.conda_packages.get(name)
+            if versions[0] != versions[1]:
+                found.append(Difference(f"conda package {name}", *versions))
+    return sorted(found, key=lambda difference: difference.what)
+
+
+def _is_within(version: str, series: str) -> bool:
+    """Whether a version such as 3.12.1 belongs to a series such as 3.12."""
+    return f"{version}.".startswith(f"{series}.")

@@ -1,0 +1,44 @@
+"""Stops a command whose canary tests nothing, since no verdict of it could be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.model.runs import RunLog
+from bisect_deps.model.sides import Sides
+from bisect_deps.trials.jobs import Check
+from bisect_deps.trials.verdicts import why_not_runnable
+
+
+def refuse_unusable_canary(on_good: Observation, check: Check) -> None:
+    """Raise if GOOD's run could not start the command, or got no number from it."""
+    if complaint := why_not_runnable(on_good):
+        what = "--setup" if on_good.stage is Stage.SETUP else "the canary"
+        raise BisectError(f"{what} cannot be run: {complaint}\nLog: {on_good.log}")
+    if check.metric and on_good.exit_code == 0 and not on_good.metric and not on_good.skipped_on:
+        raise BisectError(f"the canary printed nothing that matches --metric {check.metric}\nLog: {on_good.log}")
+
+
+def refuse_shadowed_packages(on_a_side: Observation, searched: Set[str]) -> None:
+    """Raise if the trial's Python took a searched package from outside the trial."""
+    if shadowed := searched & on_a_side.shadowed.keys():
+        name = min(shadowed)
+        raise BisectError(
+            f"the canary imports {name} from {on_a_side.shadowed[name]}, outside the trial, so its releases would "
+            "not be tested; take that place off PYTHONPATH, or run from another directory"
+        )
+
+
+def refuse_other_pythons(sides: Sides, log: RunLog) -> None:
+    """Raise if some Python took a changed package from elsewhere, which would explain sides that do not differ."""
+    changed = {change.key.name for change in sides.changes if not change.key.builds}
+    for side in sides:
+        seen = log.last(side)
+        if seen and (elsewhere := changed & seen.elsewhere.keys()):
+            name = min(elsewhere)
+            raise BisectError(
+                f"the canary imports {name} from {seen.elsewhere[name]}, outside the trial. Check PYTHONPATH, "
+                "call plain `python`, and have the tools that the canary runs in the lock"
+            )
