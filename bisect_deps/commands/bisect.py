@@ -126,7 +126,7 @@ class _Bisection:
             store=groundwork.store,
             requirements=self._trials.requirements,
             canary=groundwork.check.command,
-            stdlib=groundwork.site.interpreter.stdlib,
+            stdlib=groundwork.host.interpreter.stdlib,
             listener=invocation.announcer,
         )
 
@@ -174,7 +174,7 @@ class _Bisection:
         )
         # A fallback may have found the failure on the user's own library path, and `recheck` has to do the same.
         as_searched = replace(options, no_wheel_libs=not answer.sides.bad.wheel_libs)
-        recorded = pinning.recorded_options(as_searched, self._groundwork.site.interpreter.markers["python_version"])
+        recorded = pinning.recorded_options(as_searched, self._groundwork.host.interpreter.markers["python_version"])
         if answer.clash:
             culprit = describe_clash(answer.clash, backgrounds.required_by(Key(answer.clash.harmful)), answer)
             return [PinnedCulprit(culprit, [], pinning.record_for(culprit, [], recorded, None))]
@@ -190,7 +190,7 @@ class _Bisection:
     def _machine(self, answer: Answer) -> Machine:
         log = answer.judge.log
         seen = log.last(answer.sides.bad) or log.last(answer.sides.good)
-        machine = Machine(self._groundwork.site.interpreter.version, changed_variables=seen.variables if seen else {})
+        machine = Machine(self._groundwork.host.interpreter.version, changed_variables=seen.variables if seen else {})
         if driver := self._trials.driver:
             return replace(machine, gpus=driver.names, driver=driver.version, cuda=driver.cuda)
         return machine

@@ -15,7 +15,7 @@ from bisect_deps.model.observations import Observation, Stage
 
 
 @dataclass(frozen=True)
-class Run:
+class RunWithFiles:
     observation: Observation | None  # None if the mix has not run
     listings: Mapping[str, Listing]  # by the name of each installed package
 
@@ -40,7 +40,7 @@ class PackageFile:
 
 
 @dataclass(frozen=True)
-class FailedRun(Run):
+class FailedRun(RunWithFiles):
     stdlib: str  # the folder of the interpreter's standard library
 
     @cached_property

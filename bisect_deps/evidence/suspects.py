@@ -8,7 +8,7 @@ from functools import cached_property
 
 from bisect_deps.evidence.listings import Listing
 from bisect_deps.evidence.names import names_in_deprecations, names_used_by
-from bisect_deps.evidence.runs import FailedRun, Run
+from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.model.packages import Change
 
 
@@ -17,7 +17,7 @@ class Evidence:
     """One failed run, beside the run of GOOD."""
 
     failed: FailedRun
-    good: Run
+    good: RunWithFiles
     canary_source: str  # the command, and the scripts that it names
     requirements_of: Callable[[str], Iterable[str]]  # the names that a package of the failed run requires
 

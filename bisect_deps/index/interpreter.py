@@ -52,18 +52,18 @@ class Interpreter:
     def version(self) -> str:
         return self.markers["python_full_version"]
 
-    def preference(self, filename: str) -> tuple[int, int] | None:
+    def file_priority(self, filename: str) -> tuple[int, int] | None:
         """Return a key that is higher for a file that an installer would rather take, or None if it would not take it.
 
         The most specific tag wins, and then the highest build number. A source archive comes after every wheel.
         """
         if filename.endswith(".whl"):
-            return self._wheel_preference(filename)
+            return self._wheel_priority(filename)
         if filename.endswith(_SOURCE_SUFFIXES):
             return -len(self._tag_ranks), 0
         return None
 
-    def _wheel_preference(self, filename: str) -> tuple[int, int] | None:
+    def _wheel_priority(self, filename: str) -> tuple[int, int] | None:
         try:
             _name, _version, build_tag, wheel_tags = parse_wheel_filename(filename)
         except InvalidWheelFilename:

@@ -33,7 +33,7 @@ class Releases:
         self._listings: dict[tuple[str, str], FilesByVersion] = {}
         self._locks: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
 
-    def of(self, change: Change) -> list[Release]:
+    def for_change(self, change: Change) -> list[Release]:
         """List the changed package's releases, oldest first. Where both sides' indexes have one, BAD's stands."""
         found: dict[Version, Release] = {}
         for side in (change.bad, change.good):
@@ -42,15 +42,15 @@ class Releases:
                     found.setdefault(version, self._release(side.at(str(version)), files))
         return [found[version] for version in sorted(found)]
 
-    def best(self, files: Iterable[File], as_of: datetime | None = None) -> File | None:
+    def preferred_file(self, files: Iterable[File], as_of: datetime | None = None) -> File | None:
         """Return the file that an installer would take, or would have taken at `as_of`."""
-        preferences: dict[File, tuple[int, int]] = {}
+        priorities: dict[File, tuple[int, int]] = {}
         for file in files:
             if as_of and file.uploaded and file.uploaded >= as_of:
                 continue
-            if preference := self.interpreter.preference(file.name):
-                preferences[file] = preference
-        return max(preferences, key=lambda file: preferences[file], default=None)
+            if priority := self.interpreter.file_priority(file.name):
+                priorities[file] = priority
+        return max(priorities, key=lambda file: priorities[file], default=None)
 
     def file_of(self, package: Package) -> File | None:
         """Return the file that this package stands for."""
@@ -59,7 +59,7 @@ class Releases:
             files = [file for file in files if file.name == package.file]
         if package.hashes:
             files = [file for file in files if f"sha256:{file.sha256}" in package.hashes]
-        return self.best(files)
+        return self.preferred_file(files)
 
     def files_of(self, package: Package) -> list[File]:
         """List the files of this one release."""
@@ -78,9 +78,9 @@ class Releases:
             found.update(self._listing_of_own_index(package, indexes))
         return found
 
-    def dated(self, package: Package, instant: datetime) -> Package:
+    def with_file_as_of(self, package: Package, instant: datetime) -> Package:
         """Return the package with the file that it meant at that instant."""
-        best = self.best(self.files_of(package), instant)
+        best = self.preferred_file(self.files_of(package), instant)
         if not best:
             return package
         if not best.uploaded:  # uv cannot cut off by time where the index gives none
@@ -99,7 +99,7 @@ class Releases:
     def _release(self, package: Package, files: list[File]) -> Release:
         not_yanked = [file for file in files if not file.yanked]
         published = min((file.uploaded for file in files if file.uploaded), default=None)
-        best = self.best(not_yanked or files)
+        best = self.preferred_file(not_yanked or files)
         return Release(package, published, yanked=not not_yanked, url=best.url if best else None)
 
     def _listing_of_own_index(self, package: Package, indexes: Indexes) -> FilesByVersion:
@@ -138,7 +138,7 @@ class Releases:
         with suppress(InvalidSpecifier):  # installers ignore a Requires-Python that they cannot parse
             if not SpecifierSet(file.requires_python or "").contains(self.interpreter.version, prereleases=True):
                 return False
-        return self.interpreter.preference(file.name) is not None
+        return self.interpreter.file_priority(file.name) is not None
 
 
 def _version_in(filename: str, name: str) -> Version | None:

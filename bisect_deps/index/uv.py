@@ -108,7 +108,7 @@ class Uv:
             _raise_if_not_a_verdict(reply)
         return reply
 
-    def must(self, arguments: Sequence[str | Path], purpose: str) -> str:
+    def run_or_raise(self, arguments: Sequence[str | Path], purpose: str) -> str:
         """Run uv and return its output. Raise "cannot <purpose>" if it fails."""
         reply = self.run(arguments)
         if not reply.ok:
@@ -118,7 +118,9 @@ class Uv:
     @cached_property
     def default_index(self) -> str:
         """The URL of the index that uv uses when none is set."""
-        output = self.must(["pip", "compile", "-", "--emit-index-url", "--no-header", "-p", sys.executable], "ask uv")
+        output = self.run_or_raise(
+            ["pip", "compile", "-", "--emit-index-url", "--no-header", "-p", sys.executable], "ask uv"
+        )
         return output.split()[1]  # --index-url URL
 
     def close(self) -> None:

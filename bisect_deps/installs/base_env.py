@@ -21,8 +21,8 @@ class BaseEnv:
         self.packages: dict[str, Contents] = {}
         self._distributions: list[Contents] = []  # also those that a namesake hides
         for site in reversed(self.sites):  # so that the first on the path wins
-            for name, info in reversed(installed_in(site).items()):
-                contents = Contents(site, info, linked=True)
+            for name, metadata_folder in reversed(installed_in(site).items()):
+                contents = Contents(site, metadata_folder, linked=True)
                 self.packages[name] = contents
                 self._distributions.append(contents)
 
@@ -53,7 +53,7 @@ def _is_same_release(contents: Contents, package: Package) -> bool:
 
 def _came_from(contents: Contents, url: str) -> bool:
     """Tell whether the installer's record (PEP 610) names this URL, or the commit in it."""
-    record = Path(contents.site, contents.info, "direct_url.json")
+    record = Path(contents.site, contents.metadata_folder, "direct_url.json")
     if not os.path.isfile(record):
         return False
     origin = json.loads(record.read_text("utf-8"))

@@ -67,15 +67,15 @@ class Contents:
     """One installed distribution, read from disk as far as it is asked about."""
 
     site: str
-    info: str  # the metadata folder, within `site`
+    metadata_folder: str  # within `site`
     linked: bool = False  # part of the base environment, and so used in place
     tools: Tools = ()
 
     @cached_property
     def metadata(self) -> Message:
         """The headers of its metadata, without the long description."""
-        info = Path(self.site, self.info)
-        for file in (info / "METADATA", info / "PKG-INFO", info):  # an .egg-info may be a file itself
+        folder = Path(self.site, self.metadata_folder)
+        for file in (folder / "METADATA", folder / "PKG-INFO", folder):  # an .egg-info may be a file itself
             if file.is_file():
                 headers, _, _description = file.read_text("utf-8", "replace").partition("\n\n")
                 return HeaderParser().parsestr(headers)
@@ -88,7 +88,7 @@ class Contents:
     @cached_property
     def files(self) -> Mapping[str, str]:
         """Each path, relative to site-packages, with its recorded digest or else ""."""
-        record = Path(self.site, self.info, "RECORD")
+        record = Path(self.site, self.metadata_folder, "RECORD")
         if record.is_file():
             return _read_record(record)
         return dict.fromkeys(self._unrecorded_files(), "")
@@ -116,7 +116,7 @@ class Contents:
         """
         digests = []
         for path in sorted(self.files):
-            if path.startswith(("..", self.info)):  # scripts and metadata differ from install to install
+            if path.startswith(("..", self.metadata_folder)):  # scripts and metadata differ from install to install
                 continue
             if self.files[path] or os.path.exists(os.path.join(self.site, path)):
                 digests.append((path, self.digest(path)))
@@ -148,7 +148,7 @@ class Contents:
         """Yield what an egg-info installation, or one by the system's packager, most likely owns."""
         modules = self._declared_modules()
         single_files = [f"{module}.py" for module in modules]
-        for name in (self.info, *modules, *single_files):
+        for name in (self.metadata_folder, *modules, *single_files):
             root = Path(self.site, name)
             for path in (root, *root.rglob("*")):
                 if path.is_file() and "__pycache__" not in path.parts:
@@ -156,10 +156,10 @@ class Contents:
 
     def _declared_modules(self) -> list[str]:
         """Return the modules in its top_level.txt, or else its own name."""
-        top_level = Path(self.site, self.info, "top_level.txt")
+        top_level = Path(self.site, self.metadata_folder, "top_level.txt")
         if top_level.is_file():
             return top_level.read_text().split()
-        return [self.info.split("-")[0]]
+        return [self.metadata_folder.split("-")[0]]
 
 
 def _read_record(record: Path) -> dict[str, str]:

@@ -133,7 +133,7 @@ def _requirement_line(package: Package) -> str:
 
 
 def _check_is_as_ordered(contents: Contents, package: Package) -> None:
-    if not contents.info or _is_other_version(contents, package):
+    if not contents.metadata_folder or _is_other_version(contents, package):
         raise BisectError(f"uv was asked for {package.requirement} and installed {contents.version or 'nothing'}")
 
 

@@ -34,7 +34,7 @@ class Library:
         self._listener = listener
 
     def releases_of(self, change: Change) -> Sequence[Release]:
-        return self._releases.of(change)
+        return self._releases.for_change(change)
 
     def requirers(self, side: Mix, name: str) -> list[str]:
         return self._requirements.requirers(side, name)
@@ -60,7 +60,7 @@ class Library:
         if bad_fails_to_build or package in self._bad.packages or package.as_of:
             return None  # today's tools, or those of its instant, are part of the question
         uploads = [file.uploaded for file in self._releases.files_of(package) if file.uploaded]
-        stand_in = self._releases.dated(package, min(uploads) + AFTER_UPLOAD) if uploads else package
+        stand_in = self._releases.with_file_as_of(package, min(uploads) + AFTER_UPLOAD) if uploads else package
         if not stand_in.is_built:
             return None
         built = self._store.fetch([stand_in])[stand_in]

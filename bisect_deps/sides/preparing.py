@@ -99,8 +99,8 @@ class Preparer:
         later = self._instant_of_bad(bad)
         unchanged = [package for package in to_date if package in sides.bad.packages]
         return Sides(
-            sides.good.having(self._releases.dated(package, then) for package in to_date),
-            sides.bad.having(self._releases.dated(package, later) for package in unchanged),
+            sides.good.having(self._releases.with_file_as_of(package, then) for package in to_date),
+            sides.bad.having(self._releases.with_file_as_of(package, later) for package in unchanged),
         )
 
     def _estimate_instant(self, snapshot: Snapshot) -> datetime | None:

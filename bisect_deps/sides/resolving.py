@@ -67,7 +67,7 @@ class Resolver:
         wanted = self.wanting(self._requirement_files(), [f"{release.name}{extras}=={release.version}"])
         if self.options.as_of:
             return self.resolve(wanted, self.instant(self.options.as_of))
-        file = self.releases.best(self.releases.files_of(replace(release, indexes=wanted.indexes)))
+        file = self.releases.preferred_file(self.releases.files_of(replace(release, indexes=wanted.indexes)))
         if not file or not file.uploaded:
             return self.resolve(wanted, None)
         for delay in AFTER_UPLOAD[:-1]:
@@ -107,6 +107,6 @@ class Resolver:
         package = Package(resolved.package.name, resolved.package.version, indexes=indexes)
         if not instant:
             return package
-        ranks = {name: rank for name in resolved.file_names if (rank := self.python.preference(name))}
+        ranks = {name: rank for name in resolved.file_names if (rank := self.python.file_priority(name))}
         best = max(ranks, key=ranks.__getitem__, default=resolved.file_names[0])
         return replace(package, file=best, as_of=None if package.name in self.uv.undated else instant)

@@ -55,7 +55,7 @@ class Waypoints:
     def _releases_between(self, first: Package, last: Package) -> tuple[Waypoint, ...]:
         change = Change(first, last)
         eligible = releases.eligible(
-            self.resolver.releases.of(change),
+            self.resolver.releases.for_change(change),
             prereleases=releases.is_prerelease(first) or releases.is_prerelease(last),
             yanked=self.resolver.options.include_yanked,
         )
@@ -82,6 +82,6 @@ class Waypoints:
         times = []
         for files in self.resolver.releases.files(package).values():
             for file in files:
-                if file.uploaded and not file.yanked and self.resolver.python.preference(file.name):
+                if file.uploaded and not file.yanked and self.resolver.python.file_priority(file.name):
                     times.append(file.uploaded)
         return times

@@ -30,7 +30,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Site:
+class Host:
     """What all the trials of one command have in common."""
 
     interpreter: Interpreter

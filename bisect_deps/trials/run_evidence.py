@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bisect_deps.evidence.clues import find_clues
 from bisect_deps.evidence.consumers import find_consumer
 from bisect_deps.evidence.locating import locate
-from bisect_deps.evidence.runs import FailedRun, Run
+from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.evidence.suspects import Evidence
 from bisect_deps.installs.contents import Contents
 from bisect_deps.installs.metadata import Requirements
@@ -49,7 +49,7 @@ class RunEvidence:
 
         evidence = Evidence(
             failed=self._failed_run(failing),
-            good=Run(self.log.last(sides.good), self.planner.contents(sides.good)),
+            good=RunWithFiles(self.log.last(sides.good), self.planner.contents(sides.good)),
             canary_source=_canary_source(self.canary),
             requirements_of=requirements_of,
         )

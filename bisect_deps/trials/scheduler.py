@@ -116,7 +116,7 @@ class Scheduler:
             if run.mix in trial.sides:
                 refusals.refuse_shadowed_packages(seen, self.searched)
             no_verdict = run.reading.verdict is Verdict.SKIP or run.reading.machine_fault
-            self.journal.record(self._key(run.mix), seen, no_verdict)
+            self.journal.record(self._key(run.mix), seen, no_verdict=no_verdict)
         return self._log(job.number, run, trial.sides)
 
     def _run_of(self, mix: Mix, seen: Observation, origin: Origin) -> Run:

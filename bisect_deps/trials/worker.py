@@ -19,7 +19,7 @@ from bisect_deps.trials.environment.edits import EditWatch
 from bisect_deps.trials.environment.imports import TRACES, discard_traces
 from bisect_deps.trials.environment.interface import Environment, InstallPlan
 from bisect_deps.trials.environment.venv import Venv
-from bisect_deps.trials.jobs import Job, Site
+from bisect_deps.trials.jobs import Host, Job
 from bisect_deps.trials.process.output import Output
 from bisect_deps.trials.process.supervised import LONG_SILENCE, Command, Supervised
 from bisect_deps.trials.workspace import Workspace, remove_tree
@@ -57,13 +57,13 @@ class _Installed:
 class Worker:
     """Runs one slot's trials, one after another, in one environment."""
 
-    def __init__(self, site: Site, store: Store, workspace: Workspace, slot: int, note: Callable[[str], None]) -> None:
-        self.site = site
+    def __init__(self, host: Host, store: Store, workspace: Workspace, slot: int, note: Callable[[str], None]) -> None:
+        self.host = host
         self._store = store
         self._workspace = workspace
         self._note = note
         folder = workspace.subfolder(f"slot-{slot}")
-        self._environment: Environment = Venv(store.uv, site.interpreter, folder, has_base=site.base is not None)
+        self._environment: Environment = Venv(store.uv, host.interpreter, folder, has_base=host.base is not None)
 
     def run(self, job: Job, devices: Mapping[str, str], stop: threading.Event) -> Observation:
         """Run one trial. `devices` holds the variables that choose its GPUs, and setting `stop` cancels it."""
@@ -85,7 +85,7 @@ class Worker:
         folder = self._workspace.short_folder / str(job.number)
         with ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)
-            output = cleanup.enter_context(closing(Output(job.check, Path(job.log), self.site.redactor)))
+            output = cleanup.enter_context(closing(Output(job.check, Path(job.log), self.host.redactor)))
             supervisor = cleanup.enter_context(closing(Supervised()))  # it starts up while we install
             yield _Trial(job, devices, stop, began, folder, output, supervisor)
 
@@ -110,16 +110,16 @@ class Worker:
         libraries = []
         if job.mix.wheel_libs:
             libraries = variables.wheel_libraries(plan.packages.values())
-        changes = variables.changes_for(self.site, self._environment, trial.folder, libraries)
+        changes = variables.changes_for(self.host, self._environment, trial.folder, libraries)
         changes.update(trial.devices)
         seen = Observation(
             Stage.INSTALL,
             log=job.log,
             gpus=trial.gpus,
-            variables=self.site.redactor.everywhere(changes),
+            variables=self.host.redactor.everywhere(changes),
             install_seconds=time.monotonic() - trial.began,
         )
-        return _Installed(plan.packages, variables.applied(self.site.environ, changes), time.time_ns(), seen)
+        return _Installed(plan.packages, variables.applied(self.host.environ, changes), time.time_ns(), seen)
 
     def _plan(self, job: Job) -> InstallPlan:
         """Lay the mix over the base environment. A searched package that the mix lacks must be absent."""
@@ -155,7 +155,7 @@ class Worker:
         seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
         if not seen.cancelled:
             watch.refuse_changes_to_searched(trial.job, "the canary")
-        if self.site.base:
+        if self.host.base:
             self._environment.check_base_is_intact(installed.finished_ns)
         return seen
 
@@ -171,7 +171,7 @@ class Worker:
             seen,
             exit_code=ended.exit_code,
             timed_out=ended.timed_out,
-            survivors=self.site.redactor.everywhere(ended.survivors),
+            survivors=self.host.redactor.everywhere(ended.survivors),
             seconds=ended.seconds,
             output=output.text,
             expected=output.expected,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from bisect_deps.evidence import clues, symbols
-from bisect_deps.evidence.runs import Run
+from bisect_deps.evidence.runs import RunWithFiles
 from bisect_deps.evidence.suspects import Evidence
 from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.packages import Change, Package
@@ -46,7 +46,9 @@ class Case:
             loaded=self.loaded,
             stdlib=self.stdlib,
         )
-        good = Run(Observation(Stage.CANARY, 0, output=self.good_output, loaded=self.good_loaded), listings(self.good))
+        good = RunWithFiles(
+            Observation(Stage.CANARY, 0, output=self.good_output, loaded=self.good_loaded), listings(self.good)
+        )
         return Evidence(failed, good, self.canary, {"app": self.app_needs, "the-lib": ()}.__getitem__)
 
     def clues(self):
@@ -297,7 +299,7 @@ def test_a_build_names_its_tool_in_a_longer_word():
 
 def test_the_good_side_need_not_have_run():
     case = through(frame_in("lib"))
-    evidence = replace(case.evidence(), good=Run(None, listings(case.good)))
+    evidence = replace(case.evidence(), good=RunWithFiles(None, listings(case.good)))
     assert clues.find_clues(case.change(), evidence) == {clues.RAISED}
 
 

@@ -33,7 +33,7 @@ class Backgrounds:
 
     def of(self, cause: Cause) -> Background:
         whole = self.sides.change(cause.key)
-        releases = self.releases.of(whole)
+        releases = self.releases.for_change(whole)
         has_range = whole.kind in (ChangeKind.UPGRADED, ChangeKind.DOWNGRADED) and not whole.either.url
         is_unlisted = has_range and not releases
         if is_unlisted:

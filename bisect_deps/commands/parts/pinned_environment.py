@@ -52,7 +52,7 @@ def resolve_files(resolver: Resolver, editors: Iterable[Editor]) -> Snapshot:
 def with_build_tool(mix: Mix, tool: Key, resolver: Resolver, store: Store) -> Mix:
     """Return the mix with the tools that the consumer's build takes today, this one among them."""
     if consumer := mix.named(tool.builds):
-        built_today = resolver.releases.dated(consumer, resolver.now())
+        built_today = resolver.releases.with_file_as_of(consumer, resolver.now())
         mix = with_build_tools(mix.having([built_today]), store, resolver.listener)
     if mix.get(tool):
         return mix

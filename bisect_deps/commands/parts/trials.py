@@ -21,7 +21,7 @@ from bisect_deps.model.runs import RunLog
 from bisect_deps.search.judges.plain import MakeJudge
 from bisect_deps.sides.pythons import Pythons
 from bisect_deps.sides.resolving import Resolver
-from bisect_deps.trials.jobs import Check, Site
+from bisect_deps.trials.jobs import Check, Host
 from bisect_deps.trials.journal.file import Journal
 from bisect_deps.trials.journal.fingerprint import Fingerprint
 from bisect_deps.trials.journal.keys import commands_of, settings_key
@@ -37,7 +37,7 @@ class Groundwork:
     """The parts that it takes to load and fetch the sides."""
 
     check: Check
-    site: Site
+    host: Host
     workspace: Workspace
     store: Store
     journal: Journal
@@ -84,17 +84,17 @@ def check_for(options: Options) -> Check:
 def lay_groundwork(invocation: Invocation, check: Check, pythons: Pythons, purpose: str) -> Groundwork:
     """`purpose` keeps the journals of different commands apart."""
     options = invocation.options
-    site = Site(pythons.trial, pythons.base, invocation.uv.access, invocation.environ, invocation.redactor)
+    host = Host(pythons.trial, pythons.base, invocation.uv.access, invocation.environ, invocation.redactor)
     workspace = invocation.cleanup.enter_context(closing(Workspace(invocation.state / "work")))
     (workspace.folder / ".gitignore").write_text("*\n")  # git and Ray pass it by, should it be in the project
     store = Store(invocation.uv, pythons.trial, pythons.base, workspace.subfolder("store"))
 
-    python_path = [folder for folder in site.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isdir(folder)]
+    python_path = [folder for folder in host.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isdir(folder)]
     code_folders = [options.project or ".", *python_path]
     fingerprint = Fingerprint(commands_of(check, options), code_folders, [str(invocation.state), *options.outputs])
-    settings = settings_key(purpose, check, options, site, store.base.packages)
+    settings = settings_key(purpose, check, options, host, store.base.packages)
     journal = Journal(invocation.state / "journal", settings, fingerprint, invocation.redactor, fresh=options.fresh)
-    return Groundwork(check, site, workspace, store, journal, open_resolver(invocation, pythons.trial, journal.now))
+    return Groundwork(check, host, workspace, store, journal, open_resolver(invocation, pythons.trial, journal.now))
 
 
 def open_trials(
@@ -113,9 +113,9 @@ def open_trials(
 
     cleanup.callback(_note_last_writes, groundwork.journal)  # once the pool is closed
     if options.backend == "ray":
-        opened = open_ray_pool(options, groundwork.check, groundwork.site, announcer)
+        opened = open_ray_pool(options, groundwork.check, groundwork.host, announcer)
     else:
-        opened = open_local_pool(options, groundwork.site, store, groundwork.workspace, announcer)
+        opened = open_local_pool(options, groundwork.host, store, groundwork.workspace, announcer)
     log = RunLog()
     scheduler = Scheduler(
         check=groundwork.check,

@@ -56,7 +56,7 @@ def pip_shim(uv_shim_path: str) -> str:
 def console_scripts(contents: Contents, python: str) -> dict[str, str]:
     """Return a script that runs on this Python for each command that the package declares, by name."""
     scripts = {}
-    for entry in PathDistribution(Path(contents.site, contents.info)).entry_points:
+    for entry in PathDistribution(Path(contents.site, contents.metadata_folder)).entry_points:
         if entry.group == "console_scripts" and entry.attr:
             code = _CONSOLE_SCRIPT.format(module=entry.module, imported=entry.attr.split(".")[0], function=entry.attr)
             scripts[entry.name] = _shebang(python) + code

@@ -10,7 +10,7 @@ from bisect_deps.index.access import Access
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.installs.contents import Contents
 from bisect_deps.trials.environment.interface import Environment, VariableChanges
-from bisect_deps.trials.jobs import Site
+from bisect_deps.trials.jobs import Host
 
 TEMPORARY_FILES = "tmp"  # the subfolder of the trial's folder that TMPDIR names
 COMPILE_CACHES = (
@@ -37,9 +37,9 @@ def wheel_libraries(packages: Iterable[Contents]) -> list[str]:
     return sorted(folder for folder in folders if folder.endswith("/lib"))
 
 
-def changes_for(site: Site, environment: Environment, trial_folder: Path, libraries: list[str]) -> VariableChanges:
+def changes_for(host: Host, environment: Environment, trial_folder: Path, libraries: list[str]) -> VariableChanges:
     """Return a trial's changes to the user's variables, sorted by name. `libraries` go first on the library path."""
-    user = site.environ
+    user = host.environ
     changes: VariableChanges = {
         "BISECT_DEPS_SITE_PACKAGES": environment.site_packages,
         "BISECT_DEPS_TRIAL_DIR": str(trial_folder),
@@ -47,7 +47,7 @@ def changes_for(site: Site, environment: Environment, trial_folder: Path, librar
         **_private_caches(user, trial_folder),
         **_installer_limits(user),
         **_bytecode_writing(user, environment.interpreter),
-        **_indexes(site.access),
+        **_indexes(host.access),
     }
     if libraries:
         changes["LD_LIBRARY_PATH"] = _library_path(user, environment.site_packages, libraries)

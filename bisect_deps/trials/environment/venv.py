@@ -53,7 +53,7 @@ class Venv:
     def _create(self) -> None:
         remove_tree(self._root)
         self._bytecode.clear()
-        self._uv.must(["venv", "--no-project", "-p", self.interpreter.executable, self._root], "create a venv")
+        self._uv.run_or_raise(["venv", "--no-project", "-p", self.interpreter.executable, self._root], "create a venv")
         imports.install_tracer(self.site_packages)
 
     def activation(self, user_environ: Mapping[str, str]) -> VariableChanges:

@@ -39,7 +39,9 @@ def digest(value: object) -> str:
 
 
 class Journal:
-    def __init__(self, folder: Path, settings: object, fingerprint: Fingerprint, redactor: Redactor, fresh: bool):
+    def __init__(
+        self, folder: Path, settings: object, fingerprint: Fingerprint, redactor: Redactor, *, fresh: bool
+    ) -> None:
         """Continue the newest journal in `folder` that still holds, or start one.
 
         `settings` holds whatever changes a verdict, other than the mix and the fingerprint's files.
@@ -71,7 +73,7 @@ class Journal:
             return None
         return _observation_from(runs.popleft()["seen"])
 
-    def record(self, mix: str, seen: Observation, no_verdict: bool) -> None:
+    def record(self, mix: str, seen: Observation, *, no_verdict: bool) -> None:
         """Store a run. One with `no_verdict` is reused only until the search ends."""
         self.note_writes()
         _append(self.path, {"mix": mix, "seen": asdict(self._redactor.everywhere(seen)), "no_verdict": no_verdict})

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from bisect_deps.installs.clashes import Installed
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Mix, Package
-from bisect_deps.trials.jobs import Check, Site
+from bisect_deps.trials.jobs import Check, Host
 from bisect_deps.trials.journal.file import digest
 
 _ALWAYS_MATTER = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -22,15 +22,15 @@ def commands_of(check: Check, options: Options) -> list[str]:
     return [check.command, check.setup or "", recipes_argument]
 
 
-def settings_key(purpose: str, check: Check, options: Options, site: Site, base: Installed) -> Mapping[str, object]:
+def settings_key(purpose: str, check: Check, options: Options, host: Host, base: Installed) -> Mapping[str, object]:
     """Return all that changes a verdict, other than the mix and the user's files."""
     variables = {*_ALWAYS_MATTER, *_VARIABLE.findall(" ".join(commands_of(check, options)))}
     base_versions = {name: contents.version for name, contents in base.items()}
     return {
         "purpose": purpose,
         "check": asdict(check),
-        "python": [site.interpreter.executable, site.interpreter.version, base_versions],
-        "variables": {name: site.environ.get(name) for name in variables},
+        "python": [host.interpreter.executable, host.interpreter.version, base_versions],
+        "variables": {name: host.environ.get(name) for name in variables},
         "gpus": options.gpus_in_a_trial,
         "flaky": options.flaky,
     }

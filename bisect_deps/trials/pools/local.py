@@ -68,7 +68,7 @@ class LocalPool:
                     if not devices:
                         self._retire_worker(job, trouble)
                         return
-                seen = worker.run(job, _device_variables(devices, worker.site.environ), stop)
+                seen = worker.run(job, _device_variables(devices, worker.host.environ), stop)
                 self._done.put((job, seen))
             except BaseException as error:  # raised again in the thread that waits
                 self._done.put(error)

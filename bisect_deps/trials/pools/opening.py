@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bisect_deps.installs.store import Store
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
-from bisect_deps.trials.jobs import Check, Site
+from bisect_deps.trials.jobs import Check, Host
 from bisect_deps.trials.journal.fingerprint import named_paths
 from bisect_deps.trials.pools.gpus import Driver, Gpus
 from bisect_deps.trials.pools.interface import Pool
@@ -23,20 +23,20 @@ class OpenPool:
     driver: Driver | None = None  # of this machine's GPUs, if trials use them
 
 
-def open_ray_pool(options: Options, check: Check, site: Site, listener: Listener) -> OpenPool:
+def open_ray_pool(options: Options, check: Check, host: Host, listener: Listener) -> OpenPool:
     listener.working("starting Ray")
     named = [*named_paths(check.command), *named_paths(check.setup or "")]
-    return OpenPool(RayPool(site, options, named, listener.note))
+    return OpenPool(RayPool(host, options, named, listener.note))
 
 
-def open_local_pool(options: Options, site: Site, store: Store, workspace: Workspace, listener: Listener) -> OpenPool:
+def open_local_pool(options: Options, host: Host, store: Store, workspace: Workspace, listener: Listener) -> OpenPool:
     def workers(count: int) -> list[Worker]:
-        return [Worker(site, store, workspace, slot, listener.note) for slot in range(count)]
+        return [Worker(host, store, workspace, slot, listener.note) for slot in range(count)]
 
     if not options.gpus_in_a_trial:
         return OpenPool(LocalPool(workers(options.jobs or 1), [], None, listener.note))
     gpus = Gpus()
-    slots = gpus.slots(options.gpus or "all", options.gpus_in_a_trial, site.environ)
+    slots = gpus.slots(options.gpus or "all", options.gpus_in_a_trial, host.environ)
     if not gpus.driver:
         listener.warning(f"no NVIDIA driver answers, so --gpus {options.gpus} is trusted without a check")
     jobs = options.jobs or len(slots)

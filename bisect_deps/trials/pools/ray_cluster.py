@@ -14,7 +14,7 @@ from typing import Any
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Observation
 from bisect_deps.model.options import Options
-from bisect_deps.trials.jobs import Job, Site
+from bisect_deps.trials.jobs import Host, Job
 from bisect_deps.trials.pools.gpus import Gpus
 from bisect_deps.trials.pools.ray_task import CancellationBoard, TaskResult, run_task
 
@@ -35,13 +35,13 @@ class _Attempt:
 class RayPool:
     """A `Pool` on the cluster at RAY_ADDRESS, or else on a local one. `named` holds the files that the canary names."""
 
-    def __init__(self, site: Site, options: Options, named: Sequence[str], note: Callable[[str], None]) -> None:
+    def __init__(self, host: Host, options: Options, named: Sequence[str], note: Callable[[str], None]) -> None:
         self.lost = 0
-        self._site = site
+        self._host = host
         self._named = list(named)
         self._note = note
         self._running: dict[Any, _Attempt] = {}  # by Ray's reference to the task's result
-        devices = _local_devices(site, options)
+        devices = _local_devices(host, options)
         self._original_environ = dict(os.environ)
         self._ray = _import_ray()
         self._silence = ExitStack()
@@ -120,7 +120,7 @@ class RayPool:
         return size
 
     def _start(self, attempt: _Attempt) -> None:
-        reference = self._task.remote(self._site, attempt.job, self._named, self._board)
+        reference = self._task.remote(self._host, attempt.job, self._named, self._board)
         self._running[reference] = attempt
 
     def _wait_for_a_task(self) -> Any:
@@ -140,11 +140,11 @@ class RayPool:
             self.lost += 1
 
 
-def _local_devices(site: Site, options: Options) -> list[str]:
+def _local_devices(host: Host, options: Options) -> list[str]:
     """Return the devices that --gpus names, if the cluster is one of our own."""
     if not options.gpus or "RAY_ADDRESS" in os.environ:
         return []
-    return [slot[0] for slot in Gpus().slots(options.gpus, 1, site.environ)]
+    return [slot[0] for slot in Gpus().slots(options.gpus, 1, host.environ)]
 
 
 def _import_ray() -> Any:

@@ -15,7 +15,7 @@ from bisect_deps.index.uv import Uv
 from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Observation
-from bisect_deps.trials.jobs import Job, Site
+from bisect_deps.trials.jobs import Host, Job
 from bisect_deps.trials.pools.gpus import Gpus
 from bisect_deps.trials.worker import Worker
 from bisect_deps.trials.workspace import Workspace
@@ -42,7 +42,7 @@ class CancellationBoard:
         return number in self._cancelled
 
 
-def run_task(site: Site, job: Job, named: list[str], board: Any) -> TaskResult:
+def run_task(host: Host, job: Job, named: list[str], board: Any) -> TaskResult:
     """Run the job here. `named` holds the files that the canary names, and `board` is a CancellationBoard's handle."""
     for path in named:
         if not os.path.exists(path):
@@ -51,8 +51,8 @@ def run_task(site: Site, job: Job, named: list[str], board: Any) -> TaskResult:
         devices = _checked_device_variables(stop)
         parent = Path(tempfile.gettempdir(), f"bisect-deps.{os.getuid()}")
         with closing(Workspace(parent)) as workspace:
-            store = Store(Uv(site.access), site.interpreter, site.base, workspace.subfolder("store"))
-            worker = Worker(site, store, workspace, slot=0, note=lambda text: None)
+            store = Store(Uv(host.access), host.interpreter, host.base, workspace.subfolder("store"))
+            worker = Worker(host, store, workspace, slot=0, note=lambda text: None)
             log = workspace.folder / "trial.log"
             job_here = replace(job, log=str(log), check=replace(job.check, directory=os.getcwd()))
             seen = worker.run(job_here, devices, stop)
