@@ -87,7 +87,8 @@ def _problem(invocation: Invocation, groundwork: Groundwork, good: Snapshot, bad
     try:
         return Preparer(groundwork.resolver, groundwork.store).problem(good, bad)
     except BisectError as error:
-        if comparable(good, bad).changes or good.instant or options.by or options.hold or options.together:
+        asks_for_more = good.instant or options.by or options.hold or options.together
+        if comparable(good, bad).changes or asks_for_more:
             raise
         cause = str(error).splitlines()[0].rstrip(":")
         invocation.announcer.note(f"could not look for file clashes or failing builds: {cause}")
@@ -97,7 +98,9 @@ def _problem(invocation: Invocation, groundwork: Groundwork, good: Snapshot, bad
 def _judge_for(options: Options) -> MakeJudge:
     if options.metric:
         return MetricJudge
-    return NoisyJudge if options.flaky else Judge
+    if options.flaky:
+        return NoisyJudge
+    return Judge
 
 
 def _warn_about_cuda(sides: Sides, driver: Driver | None, listener: Listener) -> None:
@@ -182,15 +185,16 @@ class _Bisection:
         for remedy in answer.remedies:
             pins = tested_pins(remedy, releases)
             culprit = describe_culprit(remedy, pins, backgrounds.of(remedy.cause), answer)
-            found.append(
-                PinnedCulprit(culprit, pins, pinning.record_for(culprit, pins, recorded, answer.judge.threshold))
-            )
+            record = pinning.record_for(culprit, pins, recorded, answer.judge.threshold)
+            found.append(PinnedCulprit(culprit, pins, record))
         return found
 
     def _machine(self, answer: Answer) -> Machine:
         log = answer.judge.log
         seen = log.last(answer.sides.bad) or log.last(answer.sides.good)
-        machine = Machine(self._groundwork.host.interpreter.version, changed_variables=seen.variables if seen else {})
+        machine = Machine(self._groundwork.host.interpreter.version)
+        if seen:
+            machine = replace(machine, changed_variables=seen.variables)
         if driver := self._trials.driver:
             return replace(machine, gpus=driver.names, driver=driver.version, cuda=driver.cuda)
         return machine

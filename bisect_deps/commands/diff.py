@@ -15,7 +15,8 @@ from bisect_deps.sides.loading import needs_resolving, target_for
 from bisect_deps.sides.pythons import choose_pythons
 from bisect_deps.snapshots.sides import read_side
 
-_PYTHON_VERSION = re.compile(r"(?:python)?(?P<minor>3\.\d+)(?P<patch>\.\d+)?")
+_PYTHON_VERSION = re.compile(r"(?:python)?(?P<minor>3\.\d+)(?P<patch>\.\d+)?")  # 3.12 or python3.12.1
+_LATEST_PATCH = ".99"
 
 
 def diff(good: str, bad: str, options: Options) -> Diff:
@@ -39,7 +40,7 @@ def _pythons_markers(options: Options) -> Mapping[str, str]:
     if not options.python:
         return {}
     if version := _PYTHON_VERSION.fullmatch(options.python):
-        full = version["minor"] + (version["patch"] or ".99")
+        full = version["minor"] + (version["patch"] or _LATEST_PATCH)
         return {"python_version": version["minor"], "python_full_version": full, "implementation_version": full}
     from bisect_deps.commands.parts.invocation import invoked  # which imports httpx
 
@@ -51,5 +52,7 @@ def _compare(good: Snapshot, bad: Snapshot, more_notes: Sequence[str] = ()) -> D
     sides = comparable(good, bad)
     notes = list(dict.fromkeys([*good.notes, *bad.notes, *more_notes]))
     found = Diff([ListedChange.of(change) for change in sides.changes], unsearched(good, bad), notes)
-    may_hold_secrets = notes or any(package.url for side in sides for package in side.packages)
-    return Redactor().everywhere(found) if may_hold_secrets else found
+    may_hold_secrets = notes or any(package.url for package in sides.good.packages | sides.bad.packages)
+    if may_hold_secrets:
+        return Redactor().everywhere(found)
+    return found

@@ -12,6 +12,7 @@ from bisect_deps.installs.contents import Contents, digest_of
 from bisect_deps.model.packages import Mix, Snapshot
 
 Installed = Mapping[str, Contents]  # by package name
+# Such as tests/conftest.py or lib/LICENSE.txt
 _NEVER_RUN = re.compile(r"(?i)^(docs?|examples?|tests?)/|(^|/)(readme|licen[cs]e|changelog|notice|authors)[^/]*$")
 
 
@@ -36,7 +37,10 @@ def _shared_paths(packages: Installed) -> dict[str, list[str]]:
     for contents in packages.values():
         shared |= seen.intersection(contents.files)
         seen.update(contents.files)
-    return {path: [name for name in sorted(packages) if path in packages[name].files] for path in sorted(shared)}
+    owners = {}
+    for path in sorted(shared):
+        owners[path] = [name for name in sorted(packages) if path in packages[name].files]
+    return owners
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,16 @@ class Referee:
         """Return the winner of each path: the one that the mix names, or that really won, or that came newly."""
         winners = {}
         for path, owners in find_clashes(installed).items():
-            winners[path] = (
-                _named_by_mix(mix, path, owners)
-                or self._seen_to_win(mix, path, owners, installed)
-                or max(self._newcomers(path, owners, installed) or owners)
-            )
+            winners[path] = self._winner(mix, path, owners, installed)
         return winners
+
+    def _winner(self, mix: Mix, path: str, owners: list[str], installed: Installed) -> str:
+        if named := _named_by_mix(mix, path, owners):
+            return named
+        if seen := self._seen_to_win(mix, path, owners, installed):
+            return seen
+        candidates = self._newcomers(path, owners, installed) or owners
+        return max(candidates)  # the last in the alphabet, so that the choice is always the same
 
     def _seen_to_win(self, mix: Mix, path: str, owners: list[str], installed: Installed) -> str | None:
         for side in self._sides:
@@ -99,7 +107,9 @@ def _shown_by(snapshot: Snapshot, path: str, owners: list[str], installed: Insta
     if snapshot.site_packages and os.path.isfile(file):
         return next((name for name in owners if installed[name].digest(path) == digest_of(file)), None)
     in_order = [name for name in snapshot.install_order if name in owners]
-    return in_order[-1] if len(in_order) == len(owners) else None
+    if len(in_order) == len(owners):
+        return in_order[-1]
+    return None
 
 
 def with_other_winners(mix: Mix, winners: Mapping[str, str], installed: Installed) -> list[Mix]:

@@ -60,7 +60,9 @@ class Library:
         if bad_fails_to_build or package in self._bad.packages or package.as_of:
             return None  # today's tools, or those of its instant, are part of the question
         uploads = [file.uploaded for file in self._releases.files_of(package) if file.uploaded]
-        stand_in = self._releases.with_file_as_of(package, min(uploads) + AFTER_UPLOAD) if uploads else package
+        stand_in = package
+        if uploads:
+            stand_in = self._releases.with_file_as_of(package, min(uploads) + AFTER_UPLOAD)
         if not stand_in.is_built:
             return None
         built = self._store.fetch([stand_in])[stand_in]

@@ -104,7 +104,9 @@ class Package:
 
     @property
     def requirement(self) -> str:
-        return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.version}"
+        if self.url:
+            return f"{self.name} @ {self.url}"
+        return f"{self.name}=={self.version}"
 
     def at(self, version: str) -> Package:
         """Another release from the same source."""
@@ -246,7 +248,9 @@ class Change:
         old, new = self.good.parsed_version, self.bad.parsed_version
         if old is None or new is None or old == new:
             return ChangeKind.REBUILT
-        return ChangeKind.UPGRADED if old < new else ChangeKind.DOWNGRADED
+        if old < new:
+            return ChangeKind.UPGRADED
+        return ChangeKind.DOWNGRADED
 
 
 @dataclass(frozen=True)

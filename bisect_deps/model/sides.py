@@ -28,5 +28,11 @@ class Sides:
     def changes(self) -> tuple[Change, ...]:
         return tuple(self.good.changes_to(self.bad))
 
+    def last_with(self, key: Key) -> Mix:
+        """Return BAD if it has this package, and otherwise GOOD."""
+        if self.bad.get(key):
+            return self.bad
+        return self.good
+
     def change(self, key: Key) -> Change:
         return Change(self.good.get(key), self.bad.get(key))

@@ -29,9 +29,14 @@ def _clause(operator: str, version: str) -> str:
 def _upper_bound(operator: str, version: str) -> str:
     """Return the first version that is excluded: 2 for `^1.2.3`, 0.3 for `^0.2.3`, and 1.3 for `~1.2.3`."""
     numbers = [int(number) for number in re.findall(r"\d+", version)]
-    fixed = numbers[:2] if operator == "~" else _up_to_first_nonzero(numbers[:3])
-    fixed[-1] += 1
-    return ".".join(map(str, fixed))
+    if operator == "~":
+        return _bumped(numbers[:2])
+    return _bumped(_up_to_first_nonzero(numbers[:3]))
+
+
+def _bumped(numbers: list[int]) -> str:
+    *kept, last = numbers
+    return ".".join(str(number) for number in [*kept, last + 1])
 
 
 def _up_to_first_nonzero(numbers: list[int]) -> list[int]:

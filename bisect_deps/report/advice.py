@@ -38,7 +38,9 @@ def advice_for(culprit: Culprit) -> str | None:
     if culprit.change is ChangeKind.REMOVED:
         return f"Nothing asks for {name} any more, and the canary still needs it: declare it."
     if culprit.change is ChangeKind.ADDED and not culprit.fixed_in:
-        return f"The pin holds back what brings {name} in." if culprit.pin else f"Remove {name}: nothing requires it."
+        if culprit.pin:
+            return f"The pin holds back what brings {name} in."
+        return f"Remove {name}: nothing requires it."
     if not culprit.pin:
         return f"No pin can be suggested: the releases of {name} that pass are yanked."
     return None
@@ -50,7 +52,9 @@ def looser_pins(culprit: Culprit, failing: Package | None) -> list[str]:
     pins = []
     has_range = culprit.change not in (ChangeKind.REMOVED, ChangeKind.ADDED, ChangeKind.REBUILT)
     if has_range and failing and culprit.last_good and not culprit.fixed_in:
-        first = culprit.candidates[0] if culprit.candidates else failing.version
+        first = failing.version
+        if culprit.candidates:
+            first = culprit.candidates[0]
         operator = ">" if culprit.change is ChangeKind.DOWNGRADED else "<"
         if first and "+" not in first:  # a local version cannot be a bound
             pins.append(f"{name}{operator}{first}")

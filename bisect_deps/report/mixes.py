@@ -13,20 +13,33 @@ MOST_SPELLED_OUT = 3
 
 def describe_mix(mix: Mix, sides: Sides, start: Mix | None = None, focus: Key | None = None) -> str:
     """Name the side `start`, or else the nearer one, and what sets the mix apart. `focus` is always spelled out."""
-    from_good, from_bad = sides.good.changes_to(mix), sides.bad.changes_to(mix)
-    starts_from_bad = start == sides.bad if start else len(from_bad) < len(from_good)
-    if starts_from_bad:
-        text, changes = sides.bad_name, from_bad
+    if _starts_from_bad(mix, sides, start):
+        text, changes = sides.bad_name, sides.bad.changes_to(mix)
     else:
-        text, changes = sides.good_name, from_good
+        text, changes = sides.good_name, sides.good.changes_to(mix)
     if changes:
-        on_neither_side = {change.key for change in from_good} & {change.key for change in from_bad}
-        text += " + " + _listed(changes, telling={focus} if focus else on_neither_side)
+        text += " + " + _listed(changes, _telling(mix, sides, focus))
     if mix.winners:
-        text += f" with the files of {', '.join(sorted({name for _, name in mix.winners}))}"
+        winners = sorted({name for _path, name in mix.winners})
+        text += f" with the files of {', '.join(winners)}"
     if mix.wheel_libs != sides.good.wheel_libs:
         text += " with your own library path"
     return text
+
+
+def _starts_from_bad(mix: Mix, sides: Sides, start: Mix | None) -> bool:
+    if start:
+        return start == sides.bad
+    return len(sides.bad.changes_to(mix)) < len(sides.good.changes_to(mix))
+
+
+def _telling(mix: Mix, sides: Sides, focus: Key | None) -> set[Key]:
+    """Return the focus, or else the packages in which the mix differs from both sides."""
+    if focus:
+        return {focus}
+    unlike_good = {change.key for change in sides.good.changes_to(mix)}
+    unlike_bad = {change.key for change in sides.bad.changes_to(mix)}
+    return unlike_good & unlike_bad
 
 
 def _listed(changes: Sequence[Change], telling: Collection[Key]) -> str:

@@ -20,12 +20,14 @@ def timeline_of(cause: Cause, answer: Answer, releases: Sequence[Release]) -> li
         return []
     verdicts = _verdicts_by_version(cause, answer)
     in_range = between(eligible(releases), whole)
-    entries = [
-        TimelineEntry(release.package.version, release.published, verdicts.get(release.package.version))
-        for release in releases
-        if release.package.version in verdicts or release in in_range
-    ]
-    return entries if old < new else entries[::-1]
+    entries = []
+    for release in releases:
+        version = release.package.version
+        if version in verdicts or release in in_range:
+            entries.append(TimelineEntry(version, release.published, verdicts.get(version)))
+    if new < old:
+        entries.reverse()
+    return entries
 
 
 def _verdicts_by_version(cause: Cause, answer: Answer) -> dict[str, Verdict]:
@@ -53,7 +55,8 @@ def known_bad_versions(remedy: Remedy, answer: Answer, timeline: Sequence[Timeli
     versions = [package.version for package in (remedy.cause.change.bad, whole.bad) if package]
     listed = [entry.version for entry in timeline]
     if len(versions) == 2 and set(versions) <= set(listed):
-        versions = listed[listed.index(versions[0]) : listed.index(versions[1]) + 1]
+        first_bad, on_bad = versions
+        versions = listed[listed.index(first_bad) : listed.index(on_bad) + 1]
     if remedy.newest and remedy.newest.verdict is Verdict.FAIL:
         versions.append(remedy.newest.package.version)
     return [version for version in dict.fromkeys(versions) if version]

@@ -41,10 +41,11 @@ def command_line(good: str, bad: str, options: Options) -> str:
         spelling = declaration.short or declaration.flag
         if value is True:
             words.append(spelling)
-            continue
-        values = value if declaration.many else [value]
-        for each in values:
-            words += [spelling, str(each)]
+        elif declaration.many:
+            for each in value:
+                words += [spelling, str(each)]
+        else:
+            words += [spelling, str(value)]
     return shlex.join(words)
 
 
@@ -70,7 +71,9 @@ def _ending(answer: Answer, culprits: list[Culprit]) -> Result:
 
 
 def _end_of_output(answer: Answer) -> str | None:
-    seen = answer.judge.log.most_telling(answer.shown_by) if answer.shown_by else None
+    if not answer.shown_by:
+        return None
+    seen = answer.judge.log.most_telling(answer.shown_by)
     if not seen:
         return None
     return "\n".join(line[:LONGEST_LINE] for line in seen.output.splitlines()[-LINES_OF_OUTPUT:])

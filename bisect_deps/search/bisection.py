@@ -32,7 +32,9 @@ def search_between(problem: Problem, sources: Sources, make_judge: MakeJudge) ->
     while True:
         sources.listener.progress(len(sides.changes), halvings(len(sides.changes)) + FIXED_RUNS)
         try:
-            return check_sides(tester) or _explain(tester, catalogue, sources)
+            if early_answer := check_sides(tester):
+                return early_answer
+            return _explain(tester, catalogue, sources)
         except Overturned:
             continue  # the runs are kept, so going over the same ground costs nothing
         except Stuck as stuck:
@@ -101,7 +103,8 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
     sides = catalogue.problem.sides
     causes: list[Cause] = []
     hunted: list[Mix] = []
-    failing, failure = sides.bad, tester.judge.bads_failure
+    failing = sides.bad
+    failure = tester.judge.bads_failure
     while failure:
         hunted.append(failing)
         try:
@@ -117,7 +120,9 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
                 raise
             return _Explanation(causes, stuck)
         reading = tester.test(failing)
-        failure = reading.signature if reading.verdict is Verdict.FAIL else None
         if any(doubts.shares_failure(cause, causes) for cause in causes):
             doubts.repeat_lone_sides(tester)
+        if reading.verdict is not Verdict.FAIL:
+            break
+        failure = reading.signature
     return _Explanation(causes)

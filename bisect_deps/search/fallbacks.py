@@ -18,6 +18,7 @@ from bisect_deps.search.problem import Problem
 from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Tester
 
+LOOKUPS_AT_ONCE = 8
 _SEARCHED = (Ending.FOUND, Ending.STUCK)  # the sides did differ as they should
 
 
@@ -67,7 +68,7 @@ class _Fallbacks:
     def with_yanked_releases(self) -> Answer | None:
         """Give BAD the releases that a resolver could take at its instant, and passes over today."""
         dated = [package for package in self._sides.bad.installed if package.as_of]
-        with ThreadPoolExecutor(8) as pool:
+        with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
             yanked = [package for package in pool.map(self._yanked_successor, dated) if package]
         if not yanked:
             return None
@@ -118,12 +119,14 @@ class _Fallbacks:
         good, bad = self._sides
         others = self._sources.files.with_other_winners
         if ending is Ending.GOOD_FAILS:
+            name = self._sides.good_name
             edges = [Edge(other, good) for other in others(good)]
+        elif ending is Ending.IDENTICAL:  # neither side has run, so their one mix may pass or fail
+            name = self._sides.good_name
+            edges = [Edge(bad, other) for other in others(bad)] + [Edge(other, bad) for other in others(bad)]
         else:
+            name = self._sides.bad_name
             edges = [Edge(bad, other) for other in others(bad)]
-        if ending is Ending.IDENTICAL:  # neither side has run, so their one mix may be the failing one
-            edges += [Edge(other, bad) for other in others(bad)]
-        name = self._sides.bad_name if ending in (Ending.BAD_PASSES, Ending.ALIKE) else self._sides.good_name
         for edge in edges:
             tester = self._tester_for(Sides(edge.passing, edge.failing, name, name))
             if _verdict_flips(tester):
@@ -136,7 +139,7 @@ class _Fallbacks:
         harmful = self._sources.files.winners(edge.failing)
         path = min(path for path in harmful if harmful[path] != harmless[path])
         clash = HarmfulClash(edge, path, harmful[path], harmless[path])
-        side = self._sides.bad if self._sides.bad.named(clash.harmful) else self._sides.good
+        side = self._sides.last_with(Key(clash.harmful))
         if self._sources.packages.requirers(side, clash.harmful):
             return clash
         without = self._sides.bad.swap({Key(clash.harmful): None})
@@ -147,7 +150,8 @@ class _Fallbacks:
 
 def _verdict_flips(tester: Tester) -> bool:
     """Whether the tester's good side passes and its bad side fails, twice running."""
-    if check_sides(tester):
+    early_answer = check_sides(tester)
+    if early_answer is not None:
         return False
     if tester.judge.repeats:
         return True

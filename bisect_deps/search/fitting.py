@@ -27,7 +27,9 @@ class Misfit:
 def fit(catalogue: Catalogue, background: Mix, wishes: Wishes, *, sides_only: bool = False) -> Mix | None:
     """Return the background with the wishes met, or None. With `sides_only`, neighbours take no third release."""
     fitted = _Fitting(catalogue, wishes, (), sides_only=sides_only).into(background)
-    return fitted if isinstance(fitted, Mix) else None
+    if isinstance(fitted, Misfit):
+        return None
+    return fitted
 
 
 def fit_within(catalogue: Catalogue, background: Mix, wishes: Wishes, limits: Sequence[Need]) -> Mix | Misfit:
@@ -60,8 +62,10 @@ class _Fitting:
             if not violation:
                 return mix
             requirer, need = violation
-            is_requirer = need.key in self._settled  # what is needed cannot move, so what needs it must
-            key = requirer.key if is_requirer else need.key
+            if need.key in self._settled:  # what is needed cannot move, so what needs it must
+                key, is_requirer = requirer.key, True
+            else:
+                key, is_requirer = need.key, False
             if key in self._settled or not self._move(key, mix.get(key), is_requirer=is_requirer):
                 return Misfit(key.name)
 
@@ -76,8 +80,14 @@ class _Fitting:
         """Move a build tool in every build that uses it."""
         for twin in background.packages:
             if twin.builds and twin.name == tool.name and twin.key not in self._settled:
-                as_on_a_side = [each for each in self._on_sides(twin.key) if each.version == tool.version]
-                self._settled[twin.key] = as_on_a_side[0] if as_on_a_side else twin.at(tool.version)
+                self._settled[twin.key] = self._at_version(twin, tool.version)
+
+    def _at_version(self, package: Package, version: str) -> Package:
+        """Return another release of the package, spelled as a side spells it if one has it."""
+        for on_side in self._on_sides(package.key):
+            if on_side.version == version:
+                return on_side
+        return package.at(version)
 
     def _settle_declared_companions(self, key: Key, wish: Package | None) -> None:
         companions: set[Key] = set()
@@ -89,11 +99,13 @@ class _Fitting:
                 self._settled[companion] = self._companion_release(companion, key, wish)
 
     def _companion_release(self, companion: Key, key: Key, wish: Package | None) -> Package | None:
+        """Return the companion's release on the side that has the wish, or else the one nearest to the wish."""
         for side in self._sides:
             if side.get(key) == wish:
                 return side.get(companion)
-        nearest = self._nearest_releases(self._on_sides(companion)[0])
-        return nearest[0] if nearest else self._sides.good.get(companion)
+        if nearest := self._nearest_releases(self._on_sides(companion)[0]):
+            return nearest[0]
+        return self._sides.good.get(companion)
 
     def _first_violation(self, mix: Mix) -> tuple[Package, Need] | None:
         """Return a package and a need of it that the settled packages have left unmet."""
@@ -123,6 +135,7 @@ class _Fitting:
         return self._settle_on_first(key, self._nearest_releases(current or Package(key.name)))
 
     def _settle_on_first(self, key: Key, choices: Sequence[Package | None]) -> bool:
+        """Settle on the first choice that suits the limits and the settled packages. Return whether one does."""
         needs = list(self._limits)
         for package in self._settled_packages():
             needs += self._catalogue.binding_needs(package)
@@ -143,8 +156,9 @@ class _Fitting:
     def _nearest_releases(self, package: Package) -> list[Package]:
         """Return a neighbour's releases, starting with those that went with the wished release in its day."""
         wish = self._first_wish
-        wished = release_of(self._catalogue.releases(wish), wish) if wish else None
-        day = wished.published if wished else None
+        day = None
+        if wish and (wished := release_of(self._catalogue.releases(wish), wish)):
+            day = wished.published
 
         def distance(release: Release) -> tuple[bool, float]:
             same_number = wish is not None and release.package.parsed_version == wish.parsed_version

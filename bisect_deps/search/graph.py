@@ -18,13 +18,7 @@ class Graph:
         self.start = start
         self.end = end
         self.changes = {change.key: change for change in start.changes_to(end)}
-        needed: dict[Key, set[Key]] = {key: set() for key in self.changes}
-        for key, other in self._implications(needs):
-            needed[key].add(other)
-        for declared in [*together, *self._copies_of_each_tool()]:
-            members = {key for key in declared if key in self.changes}
-            for member in members:
-                needed[member] |= members
+        needed = self._directly_needed(needs, together)
         # Changes that reach exactly the same changes reach each other.
         members_by_reach: defaultdict[frozenset[Key], list[Key]] = defaultdict(list)
         for key in self.changes:
@@ -32,6 +26,17 @@ class Graph:
         self._reach = {tuple(members): reach for reach, members in members_by_reach.items()}
         self.groups: list[Group] = list(self._reach)
         self.group_of = {key: group for group in self.groups for key in group}
+
+    def _directly_needed(self, needs: Needs, together: Iterable[frozenset[Key]]) -> dict[Key, set[Key]]:
+        """Return, for each change, the changes that it cannot be applied without."""
+        needed: dict[Key, set[Key]] = {key: set() for key in self.changes}
+        for key, other in self._implications(needs):
+            needed[key].add(other)
+        for declared in [*together, *self._copies_of_each_tool()]:
+            members = {key for key in declared if key in self.changes}
+            for member in members:
+                needed[member] |= members
+        return needed
 
     def _implications(self, needs: Needs) -> Iterator[tuple[Key, Key]]:
         """Yield pairs of changes of which the first cannot be applied without the second."""
@@ -71,6 +76,7 @@ class Graph:
         order: list[Group] = []
         for group in wishes:
             if group in left:
+                # A group reaches more than any group that it needs, so it sorts after them.
                 needed = sorted(self.needed_by(group) & left, key=lambda each: (len(self._reach[each]), each))
                 left.difference_update(needed)
                 order += needed

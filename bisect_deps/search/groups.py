@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bisect_deps.model.packages import Mix
@@ -13,6 +13,7 @@ from bisect_deps.search.hunt import Hunt
 
 STARTING_POINTS = 4  # in the order of the groups, to try while mixes cannot be tested
 PATIENCE = 2  # untestable mixes in one order
+PROOF_RUNS = 2  # GOOD with the culprit, and BAD without it
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,13 @@ def narrow_groups(
     stop_when: Callable[[Halving], bool] = lambda halving: False,
 ) -> Span:
     """Narrow the span to one group, or as far as its mixes can be tested. Another failure counts as a pass here."""
-    for start, backwards in _orders_to_try():
+    for attempt in range(2 * STARTING_POINTS):
         heaviest_first = sorted(span.groups, key=hunt.suspicion.weight, reverse=True)
-        turn = len(heaviest_first) * start // STARTING_POINTS
-        wishes = heaviest_first[turn:] + heaviest_first[:turn]
-        if backwards:
-            wishes.reverse()
-        order = graph.in_order(wishes)
+        order = graph.in_order(_reordered(heaviest_first, attempt))
         route = GroupRoute(graph, span.below, order, [hunt.suspicion.weight(group) for group in order])
-        most_probes = halvings(len(order)) if hunt.suspicion.is_blind else None
+        most_probes = None
+        if hunt.suspicion.is_blind:  # without clues, the weights must not cost more than plain halving
+            most_probes = halvings(len(order))
         halving = Halving(hunt.tester, route, target, others_pass=True, most_probes=most_probes)
         while halving.wasted < PATIENCE and halving.next_positions() and not stop_when(halving):
             _probe(hunt, route, halving)
@@ -71,17 +70,22 @@ def narrow_groups(
     return span
 
 
-def _orders_to_try() -> Iterator[tuple[int, bool]]:
-    for start in range(STARTING_POINTS):
-        yield start, False
-        yield start, True
+def _reordered(groups: list[Group], attempt: int) -> list[Group]:
+    """Return another order for each attempt: from each starting point in turn, first forwards and then backwards."""
+    starting_point = attempt // 2
+    first = len(groups) * starting_point // STARTING_POINTS
+    rotated = groups[first:] + groups[:first]
+    if attempt % 2 == 1:
+        rotated.reverse()
+    return rotated
 
 
 def _probe(hunt: Hunt, route: GroupRoute, halving: Halving) -> None:
     groups = route.order[halving.low : halving.high]
     weights = halving.weights_left
     serious_suspects = round(sum(weights) / max(weights))
-    hunt.sources.listener.progress(sum(map(len, groups)), max(1, halvings(serious_suspects)) + 2)
+    runs_left = max(1, halvings(serious_suspects)) + PROOF_RUNS
+    hunt.sources.listener.progress(sum(len(group) for group in groups), runs_left)
     positions = halving.next_positions()
     if len(positions) > 1 and max(weights) > sum(weights) / 2:
         # One group is likelier than all the others, so one job tries the mix that would verify its fix.

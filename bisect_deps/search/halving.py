@@ -38,7 +38,7 @@ def cuts(
 
     With `most_probes`, one probe at a time is sure to finish in that many, whatever the weights say.
     """
-    below = [0.0, *accumulate(weights)]
+    below = [0.0, *accumulate(weights)]  # the weight before each position
     # Next to a position that could not be tested, more of the same are likely: take the heaviest stretch between.
     stretches = [(start, end) for start, end in pairwise([0, *sorted(skipped), len(weights)]) if end - start > 1]
     if not stretches:
@@ -46,12 +46,14 @@ def cuts(
     start, end = max(stretches, key=lambda stretch: below[stretch[1]] - below[stretch[0]])
     free = list(range(start + 1, end))
     if most_probes is not None and count == 1 and not skipped:
+        # The probes after this one can halve no more steps than this.
         longest_part = 2 ** max(most_probes - 1, 0)
         safe = [position for position in free if max(position, end - position) <= longest_part]
         free = safe or free
     chosen = []
     for share in range(1, min(count, len(free)) + 1):
         goal = below[start] + (below[end] - below[start]) * share / (count + 1)
+        # Rounding makes the earlier position win a tie, whatever the floats' last digits are.
         nearest = min(free, key=lambda position: round(abs(below[position] - goal), 9))
         chosen.append(nearest)
         free.remove(nearest)
@@ -95,7 +97,9 @@ class Halving:
     def next_positions(self) -> list[int]:
         """Return a position for each job, or none when there is nothing left to probe."""
         skipped = [position - self.low for position in self.skipped if self._is_open(position)]
-        probes_left = None if self.most_probes is None else self.most_probes - self.probes
+        probes_left = None
+        if self.most_probes is not None:
+            probes_left = self.most_probes - self.probes
         return [self.low + cut for cut in cuts(self.weights_left, self._tester.jobs, skipped, probes_left)]
 
     def probe(self, positions: Sequence[int], spare: Sequence[Mix] = ()) -> None:
@@ -121,6 +125,7 @@ class Halving:
         return self.low < position < self.high
 
     def _learn(self, batch: Mapping[int, Mix]) -> None:
+        """Narrow the range by the verdicts that the batch has so far."""
         for position in sorted(batch):
             verdict = self._tester.known(batch[position], self._target)
             if verdict is None or position in self.skipped or not self._is_open(position):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bisect_deps.model.packages import Change, Key
+from bisect_deps.model.packages import Change, Key, Mix
 from bisect_deps.model.readings import Verdict
 from bisect_deps.search import shortcuts
 from bisect_deps.search.answers import CONTRADICTION, Cause, Edge, Stuck
@@ -29,7 +29,7 @@ def prove_causes(hunt: Hunt) -> list[Cause]:
 
     causes = [first]
     applied = _groups_for(hunt, first)
-    alone = first.edge.failing if first.edge.passing == graph.start else graph.mix(applied)
+    alone = _good_with(hunt, first)
     spare = shortcuts.likely_fixes(hunt, first)
     while hunt.tester.verdict(alone, hunt.target, spare=spare) is Verdict.PASS:
         if len(causes) > 1:
@@ -44,12 +44,25 @@ def prove_causes(hunt: Hunt) -> list[Cause]:
         applied |= _groups_for(hunt, partner)
         alone = graph.mix(applied)
 
-    fails_alone = hunt.tester.known(alone, hunt.target) is Verdict.FAIL
+    if hunt.tester.known(alone, hunt.target) is Verdict.FAIL:
+        causes = [replace(cause, alone=alone) for cause in causes]
+    return _as_partners(causes)
+
+
+def _as_partners(causes: list[Cause]) -> list[Cause]:
+    """Return the causes, each with all the others as its partners."""
     proven = []
     for cause in causes:
         partners = tuple(other.key for other in causes if other is not cause)
-        proven.append(replace(cause, alone=alone if fails_alone else None, partners=partners))
+        proven.append(replace(cause, partners=partners))
     return proven
+
+
+def _good_with(hunt: Hunt, cause: Cause) -> Mix:
+    """Return GOOD with this cause. An edge that starts at GOOD already ends at such a mix."""
+    if cause.edge.passing == hunt.graph.start:
+        return cause.edge.failing
+    return hunt.graph.mix(_groups_for(hunt, cause))
 
 
 def _groups_for(hunt: Hunt, cause: Cause) -> frozenset[Group]:
@@ -82,7 +95,8 @@ def _split_off_releases(hunt: Hunt, edge: Edge) -> Edge:
     """Halve the releases of each package that the edge crosses, until one of them gives a narrower edge."""
     keys = _lead_first(hunt, edge)
     for key in keys:
-        route = ReleaseRoute.of(hunt, edge.change(key), edge.failing, sides_only=key != keys[0])
+        is_lead = key == keys[0]
+        route = ReleaseRoute.of(hunt, edge.change(key), edge.failing, sides_only=not is_lead)
         halving = Halving(hunt.tester, route, hunt.target, tested={0: edge.passing, len(route.weights): edge.failing})
         narrow_releases(hunt, route, halving)
         if halving.edge != edge:
@@ -93,7 +107,7 @@ def _split_off_releases(hunt: Hunt, edge: Edge) -> Edge:
 def _isolate_group(hunt: Hunt, edge: Edge) -> Edge:
     """Return two mixes within the edge that are one group apart, with firm verdicts on both."""
     tester, target = hunt.tester, hunt.target
-    glued: list[frozenset[Key]] = []
+    glued: list[frozenset[Key]] = []  # changes that fail in another way when taken apart
     while True:
         graph = hunt.catalogue.graph(edge.passing, edge.failing, glued)
         span = narrow_groups(hunt, graph, Span(frozenset(), tuple(graph.groups)), target)

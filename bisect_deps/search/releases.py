@@ -28,8 +28,10 @@ class ReleaseRoute:
 
     @classmethod
     def of(cls, hunt: Hunt, change: Change, failing: Mix, *, sides_only: bool = False) -> ReleaseRoute:
-        problem = hunt.catalogue.problem
-        between = [] if problem.quick else hunt.catalogue.between(change)
+        """Lay out the releases from the change's good one to its bad one. A quick search has only those two."""
+        between = []
+        if not hunt.catalogue.problem.quick:
+            between = hunt.catalogue.between(change)
         releases = [change.good, *(release.package for release in between), change.bad]
         hint = None
         if between:
@@ -66,7 +68,8 @@ def _positions_to_probe(halving: Halving, jobs: int) -> list[int]:
     weights = halving.weights_left
     start = halving.low + weights.index(max(weights))
     is_dominant = max(weights) > sum(weights) / 2
-    if is_dominant and halving.most_probes is None and start > halving.low and start not in halving.skipped:
+    is_untried = start > halving.low and start not in halving.skipped
+    if is_dominant and is_untried and halving.most_probes is None:
         return list(dict.fromkeys([start, *positions]))[:jobs]
     return positions
 

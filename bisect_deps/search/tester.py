@@ -25,7 +25,9 @@ class Tester:
     def known(self, mix: Mix, target: Signature | None = None) -> Verdict | None:
         """Return the verdict so far, with no run. FAIL means the target failure, or any failure if there is none."""
         reading = self.judge.verdict(mix)
-        return reading.compared_with(target) if reading else None
+        if not reading:
+            return None
+        return reading.compared_with(target)
 
     def verdict(self, mix: Mix, target: Signature | None = None, *, spare: Sequence[Mix] = ()) -> Verdict:
         """Get a firm verdict, in the terms of `known`."""

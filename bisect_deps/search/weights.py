@@ -16,20 +16,30 @@ HINT_FACTOR = 6  # how much a release whose files look bad outweighs all the oth
 FIRST_YEAR = 1000  # a major version above this counts years
 MANY_MAJORS = 15  # a project that has come this far raises its major version with most releases
 
+# How likely a version step is to break something.
+MAJOR_STEP = 6.0
+ROUTINE_MAJOR_STEP = 2.0  # 20 to 21, or 0.3 to 0.4
+MINOR_STEP = 1.0
+PATCH_STEP = 0.2
+
 
 def step_size(old: Package | None, new: Package | None) -> float:
     """Return how likely a version step is to break something, relative to a minor release."""
     first = old.parsed_version if old else None
     second = new.parsed_version if new else None
     if first is None or second is None:
-        return 1.0
+        return MINOR_STEP
     if first.major != second.major:
         if first.major > FIRST_YEAR:
-            return 1.0
-        return 2.0 if first.major >= MANY_MAJORS else 6.0
+            return MINOR_STEP
+        if first.major >= MANY_MAJORS:
+            return ROUTINE_MAJOR_STEP
+        return MAJOR_STEP
     if first.minor != second.minor:
-        return 2.0 if first.major == 0 else 1.0
-    return 0.2
+        if first.major == 0:
+            return ROUTINE_MAJOR_STEP
+        return MINOR_STEP
+    return PATCH_STEP
 
 
 def weigh_steps(releases: Sequence[Package | None], first_bad_looking: int | None) -> list[float]:
@@ -56,7 +66,7 @@ class Suspicion:
 
     def weight(self, keys: Iterable[Key]) -> float:
         """Return these changes' share of the suspicion. One that the sides do not have gets an even share."""
-        return sum(self._weights.get(key) or 1 / len(self._weights) for key in keys)
+        return sum(self._weights.get(key, 1 / len(self._weights)) for key in keys)
 
     def is_named(self, key: Key) -> bool:
         """Whether the failure itself points at this package."""

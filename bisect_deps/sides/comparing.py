@@ -13,7 +13,8 @@ def comparable(good: Snapshot, bad: Snapshot) -> Sides:
     for package in [*new.installed, *old.installed]:
         twins = [twin for twin in (new.get(package.key), old.get(package.key)) if twin]
         if package.editable and all(twin.is_local for twin in twins):
-            old, new = old.having([twins[0]]), new.having([twins[0]])
+            project = twins[0]  # BAD's, if BAD has it
+            old, new = old.having([project]), new.having([project])
     return Sides(align(old, [new]), new)
 
 
@@ -27,9 +28,9 @@ def unsearched(good: Snapshot, bad: Snapshot) -> list[Difference]:
             found.append(Difference(what, old, new))
     if good.conda_packages and bad.conda_packages:
         for name in good.conda_packages.keys() | bad.conda_packages.keys():
-            versions = good.conda_packages.get(name), bad.conda_packages.get(name)
-            if versions[0] != versions[1]:
-                found.append(Difference(f"conda package {name}", *versions))
+            on_good, on_bad = good.conda_packages.get(name), bad.conda_packages.get(name)
+            if on_good != on_bad:
+                found.append(Difference(f"conda package {name}", on_good, on_bad))
     return sorted(found, key=lambda difference: difference.what)
 
 

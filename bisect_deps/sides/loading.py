@@ -52,7 +52,9 @@ def load_recorded_sides(good: str, bad: str, options: Options, uv: Uv, listener:
     if minor == pythons.trial.markers["python_version"]:
         return Loaded(pythons, snapshots)
 
-    theirs = None if options.python or options.base_env else find_python(uv, minor)
+    theirs = None
+    if not options.python and not options.base_env:
+        theirs = find_python(uv, minor)
     if not theirs:
         listener.note(f"the sides ran on Python {recorded[-1]}, and the trials run on {pythons.trial.version}")
         return Loaded(pythons, snapshots)

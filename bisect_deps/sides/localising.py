@@ -50,5 +50,8 @@ def with_mirror(snapshot: Snapshot, uv: Uv) -> Snapshot:
     default = index_named(uv.default_index)
     packages = []
     for package in snapshot.packages:
-        packages.append(replace(package, indexes=Indexes()) if package.indexes == default else package)
+        if package.indexes == default:
+            packages.append(replace(package, indexes=Indexes()))
+        else:
+            packages.append(package)
     return replace(snapshot, packages=tuple(packages))

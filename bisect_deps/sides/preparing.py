@@ -56,7 +56,8 @@ class Preparer:
             twin = sides.bad.get(recorded.key)
             if not twin or twin != sides.good.get(recorded.key):
                 continue
-            if recorded.hashes and not twin.hashes <= recorded.hashes:
+            allowed_only_in_bad = twin.hashes - recorded.hashes
+            if recorded.hashes and allowed_only_in_bad:
                 file = self._releases.file_of(recorded)
                 if file and file != self._releases.file_of(twin):
                     rebuilt.append(recorded)
@@ -111,7 +112,9 @@ class Preparer:
                 uploads = [file.uploaded for file in files if file.uploaded]
                 if uploads:
                     published.append(min(uploads))
-        return max(published) + AFTER_YOUNGEST_RELEASE if published else None
+        if not published:
+            return None
+        return max(published) + AFTER_YOUNGEST_RELEASE
 
     def _instant_of_bad(self, bad: Snapshot) -> datetime:
         if self._options.as_of:

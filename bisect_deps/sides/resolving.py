@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -26,6 +26,7 @@ from bisect_deps.snapshots.target import Target
 
 # A release's lockstep companions may follow it by a little.
 AFTER_UPLOAD = (timedelta(seconds=1), timedelta(hours=1), timedelta(days=1), timedelta(days=7))
+PROJECT_FILE_SUFFIXES = (".toml", ".py", ".cfg")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Resolver:
     def wanting(self, files: Iterable[str], lines: Iterable[str] = ()) -> Wanted:
         """Describe a resolution of these files and lines. The first file that names indexes supplies them."""
         documents = [open_document(file) for file in files]
-        plain_files = [document for document in documents if not document.name.endswith((".toml", ".py", ".cfg"))]
+        plain_files = [document for document in documents if not document.name.endswith(PROJECT_FILE_SUFFIXES)]
         named = [indexes_of(document, self.target) for document in plain_files]
         return Wanted(
             files=tuple(document.name for document in documents),
@@ -92,13 +93,17 @@ class Resolver:
         lock = compile_lock(self.uv, self.python, wanted, instant)
         resolution = read_resolution(lock, replace(self.target, extras=(), groups=()))
         packages = tuple(self._as_installed(resolved, wanted.indexes, instant) for resolved in resolution)
-        return Snapshot(timestamp(instant) if instant else "now", packages, instant=instant)
+        if not instant:
+            return Snapshot("now", packages)
+        return Snapshot(timestamp(instant), packages, instant=instant)
 
     def _requirement_files(self) -> tuple[str, ...]:
         if self.options.requirements or not self.options.project:
             return self.options.requirements
         pyproject = os.path.join(self.options.project, "pyproject.toml")
-        return (pyproject,) if os.path.isfile(pyproject) else ()
+        if os.path.isfile(pyproject):
+            return (pyproject,)
+        return ()
 
     def _as_installed(self, resolved: ResolvedPackage, indexes: Indexes, instant: datetime | None) -> Package:
         """Return the package, tied to the file that an installer would have taken at that instant."""
@@ -107,6 +112,15 @@ class Resolver:
         package = Package(resolved.package.name, resolved.package.version, indexes=indexes)
         if not instant:
             return package
-        ranks = {name: rank for name in resolved.file_names if (rank := self.python.file_priority(name))}
-        best = max(ranks, key=ranks.__getitem__, default=resolved.file_names[0])
-        return replace(package, file=best, as_of=None if package.name in self.uv.undated else instant)
+        file = self._preferred(resolved.file_names)
+        if package.name in self.uv.undated:
+            return replace(package, file=file)
+        return replace(package, file=file, as_of=instant)
+
+    def _preferred(self, file_names: Sequence[str]) -> str:
+        """Return the file that an installer would take, or the first if it would take none."""
+        priorities = {}
+        for name in file_names:
+            if priority := self.python.file_priority(name):
+                priorities[name] = priority
+        return max(priorities, key=lambda name: priorities[name], default=file_names[0])

@@ -39,6 +39,7 @@ class Waypoints:
 
     def mix_at(self, waypoint: Waypoint, like: Mix) -> Mix | None:
         """Resolve the mix at a waypoint. `like` supplies the project, held packages, and which build tools count."""
+        self.resolver.listener.working("resolving")
         try:
             if waypoint.release:
                 mix = self.resolver.with_release(waypoint.release).mix
@@ -48,9 +49,11 @@ class Waypoints:
             return None
         mix = mix.swap({Key(name): like.named(name) for name in self.resolver.options.held})
         mix = with_build_tools(mix, self.store, self.resolver.listener)
-        mix = mix.swap({tool.key: None for tool in mix.packages if tool.builds and not like.get(tool.key)})
+        extra_tools = [tool for tool in mix.packages if tool.builds and not like.get(tool.key)]
         missing_tools = [tool for tool in like.packages if tool.builds and not mix.get(tool.key)]
-        return mix.having(missing_tools).having(package for package in like.packages if package.editable)
+        projects = [package for package in like.packages if package.editable]
+        mix = mix.swap({tool.key: None for tool in extra_tools})
+        return mix.having([*missing_tools, *projects])
 
     def _releases_between(self, first: Package, last: Package) -> tuple[Waypoint, ...]:
         change = Change(first, last)

@@ -75,11 +75,12 @@ class Scheduler:
         while True:
             running = [trial.mix for trial in self._underway.values() if not trial.cancelled]
             waiting = [mix for mix in mixes if mix not in running]
-            for mix in waiting[: max(self.jobs - len(running), 0)]:
+            slots_to_come = max(self.jobs - len(running), 0)
+            for mix in waiting[:slots_to_come]:
                 if stored := self.journal.take(self._key(mix)):
                     return self._log(next(self._numbers), self._run_of(mix, stored, Origin.JOURNAL), sides)
-            # A cancelled trial holds its slot until it is gone.
-            for mix in waiting[: max(self.jobs - len(self._underway), 0)]:
+            free_slots = max(self.jobs - len(self._underway), 0)  # a cancelled trial holds its slot until it is gone
+            for mix in waiting[:free_slots]:
                 self._start(mix, sides)
             run = self._finish_one()
             if run.finished:
@@ -120,8 +121,9 @@ class Scheduler:
         return self._log(job.number, run, trial.sides)
 
     def _run_of(self, mix: Mix, seen: Observation, origin: Origin) -> Run:
-        reading = Reading(Verdict.CANCELLED) if seen.cancelled else verdicts.read(seen, self.check)
-        return Run(mix, seen, reading, origin)
+        if seen.cancelled:
+            return Run(mix, seen, Reading(Verdict.CANCELLED), origin)
+        return Run(mix, seen, verdicts.read(seen, self.check), origin)
 
     def _log(self, number: int, run: Run, sides: Sides) -> Run:
         self.log.append(run)

@@ -52,10 +52,9 @@ class Backgrounds:
 
     def required_by(self, key: Key) -> list[str]:
         """Return the packages that require this one, or that this tool builds."""
-        good, bad = self.sides
         if key.builds:
-            return sorted(tool.builds for tool in bad.packages if tool.builds and tool.name == key.name)
-        return self.requirements.requirers(bad if bad.get(key) else good, key.name)
+            return sorted(tool.builds for tool in self.sides.bad.packages if tool.builds and tool.name == key.name)
+        return self.requirements.requirers(self.sides.last_with(key), key.name)
 
     def _published(self, change: Change, releases: Sequence[Release]) -> datetime | None:
         if change.bad and change.kind is ChangeKind.REBUILT:
@@ -65,8 +64,12 @@ class Backgrounds:
         return release.published if release else None
 
     def _consumer(self, cause: Cause) -> Consumer | None:
-        if name := normalise(self.options.needed_by or cause.key.builds):
-            consumer: Consumer | None = Consumer(name, None)
+        """Return the package that --needed-by names, or that the tool builds, or that the failure points at."""
+        consumer: Consumer | None
+        if self.options.needed_by:
+            consumer = Consumer(normalise(self.options.needed_by), None)
+        elif cause.key.builds:
+            consumer = Consumer(cause.key.builds, None)
         else:
             culprits = [change.key.name for change in cause.edge.changes]
             consumer = self.evidence.consumer(cause.edge.failing, culprits)

@@ -68,7 +68,9 @@ class MetricJudge(Judge):
         levels = self._levels()
         if not levels.threshold:
             # With no levels to be had, to print a number at all is to pass.
-            return PASSED if levels.why_alike or self._a_side_crashed() else None
+            if levels.why_alike or self._a_side_crashed():
+                return PASSED
+            return None
         mean = statistics.fmean(values)
         if mix in self.sides or not math.isfinite(mean) or levels.is_clear(mean, len(values)):
             return _by_level(mean, levels.threshold)
@@ -88,8 +90,10 @@ class MetricJudge(Judge):
         for run in self.log:
             if run.reading.value is None or run.mix not in self.sides:
                 continue
-            values = good if run.mix == self.sides.good else bad
-            values.append(run.reading.value)
+            if run.mix == self.sides.good:
+                good.append(run.reading.value)
+            else:
+                bad.append(run.reading.value)
             if levels := _levels_of(tuple(good), tuple(bad)):
                 return levels
         return Levels()

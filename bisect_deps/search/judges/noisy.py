@@ -27,6 +27,7 @@ MOST_RUNS = 80
 MOST_SIDE_RUNS = 40
 QUIET_RUNS = 20  # of BAD with no failure at all
 HOPELESS_RUNS = 5  # of GOOD with no pass at all
+LOWEST_LOG_ODDS = -50  # keeps `math.exp` from overflowing
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class NoisyJudge(Judge):
         if not label or not firm or len(usable) >= MOST_RUNS:
             return label
         sure = self._labelling.label_at(mix, self._firm_odds)
-        return label if sure and sure.verdict is label.verdict else None
+        if sure and sure.verdict is label.verdict:
+            return label
+        return None
 
     def stricter(self) -> Judge:
         return NoisyJudge(self.sides, self.log, STRICT_ODDS)
@@ -126,9 +129,14 @@ class _Labelling:
 
     def chance_of_label(self, mix: Mix) -> float:
         """Return the chance that the mix's label is right."""
-        direction = {Verdict.FAIL: 1, Verdict.PASS: -1}.get(self.labels[mix].verdict, 0)
-        log_odds = max(direction * self._log_odds_of_bad(mix), -50)  # any lower would overflow
-        return 1 / (1 + math.exp(-log_odds))
+        verdict = self.labels[mix].verdict
+        if verdict is Verdict.FAIL:
+            log_odds = self._log_odds_of_bad(mix)
+        elif verdict is Verdict.PASS:
+            log_odds = -self._log_odds_of_bad(mix)
+        else:
+            log_odds = 0.0
+        return 1 / (1 + math.exp(-max(log_odds, LOWEST_LOG_ODDS)))
 
     def _relabel(self, mix: Mix) -> None:
         tally = self._tallies[mix]

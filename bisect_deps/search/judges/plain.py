@@ -46,9 +46,9 @@ class Judge:
         spoiled = [reading for reading in readings if reading.verdict is Verdict.SKIP]
         if usable and (decided := self._decide(mix, usable, firm=firm)):
             return decided
-        if len(spoiled) >= ATTEMPTS + len(usable):
+        if len(spoiled) >= ATTEMPTS + len(usable):  # too many runs were spoiled to go on
             return spoiled[-1]
-        if spoiled and not usable and not spoiled[-1].retry:
+        if spoiled and not usable and not spoiled[-1].retry:  # another run would be skipped too
             return spoiled[-1]
         return None
 
@@ -101,7 +101,9 @@ class PatientJudge(Judge):
         for reading in usable:
             if reading.verdict is Verdict.FAIL:
                 return reading
-        return PASSED if len(usable) >= self.PASSES else None
+        if len(usable) >= self.PASSES:
+            return PASSED
+        return None
 
 
 MakeJudge = Callable[[Sides, RunLog], Judge]
