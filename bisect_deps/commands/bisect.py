@@ -16,7 +16,8 @@ from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Key, Snapshot
 from bisect_deps.model.results import Culprit, Machine, Outcome, Result
 from bisect_deps.model.sides import Sides
-from bisect_deps.pins.comment import lines_for
+from bisect_deps.pins.prose import lines_for
+from bisect_deps.pins.recording import record_for, recorded_options
 from bisect_deps.pins.tested import tested_pins
 from bisect_deps.report.culprits import describe_clash, describe_culprit
 from bisect_deps.report.results import command_line, describe_answer, no_changes
@@ -177,15 +178,15 @@ class _Bisection:
         )
         # A fallback may have found the failure on the user's own library path, and `recheck` has to do the same.
         as_searched = replace(options, no_wheel_libs=not answer.sides.bad.wheel_libs)
-        recorded = pinning.recorded_options(as_searched, self._groundwork.host.interpreter.markers["python_version"])
+        recorded = recorded_options(as_searched, self._groundwork.host.interpreter.markers["python_version"])
         if answer.clash:
             culprit = describe_clash(answer.clash, backgrounds.required_by(Key(answer.clash.harmful)), answer)
-            return [PinnedCulprit(culprit, [], pinning.record_for(culprit, [], recorded, None))]
+            return [PinnedCulprit(culprit, [], record_for(culprit, [], recorded, None))]
         found = []
         for remedy in answer.remedies:
             pins = tested_pins(remedy, releases)
             culprit = describe_culprit(remedy, pins, backgrounds.of(remedy.cause), answer)
-            record = pinning.record_for(culprit, pins, recorded, answer.judge.threshold)
+            record = record_for(culprit, pins, recorded, answer.judge.threshold)
             found.append(PinnedCulprit(culprit, pins, record))
         return found
 

@@ -29,6 +29,7 @@ class Wanted:
     files: tuple[str, ...] = ()
     lines: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    constraint_files: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     indexes: Indexes = field(default_factory=Indexes)

@@ -180,6 +180,21 @@ class Options:
         commands=_RUN_ONLY,
         shapes_answer=False,
     )
+    fix: str | None = option(
+        Section.OUTPUT,
+        "auto|cap|exact|forward",
+        "The form of the edit. Default: auto, as the file has it.",
+        choices=("auto", "cap", "exact", "forward"),
+        commands=_RUN_ONLY,
+    )
+    relock: bool = flag(Section.OUTPUT, "Make the regenerated lock part of the edits.", shapes_answer=False)
+    guard: str | None = option(
+        Section.OUTPUT,
+        "CMD",
+        "A quick check for an edited script to run after its installs.",
+        commands=_RUN_ONLY,
+        shapes_answer=False,
+    )
     needed_by: str | None = option(Section.OUTPUT, "PKG", "The package that relies on the old behaviour.")
     apply: bool = flag(Section.OUTPUT, "Make the edits in place.", shapes_answer=False)
 
@@ -221,6 +236,11 @@ class Options:
     def outputs(self) -> list[str]:
         """The files that the command writes. "-" is stdout."""
         return [value for name, value in self.given().items() if value and DECLARATIONS[name].kind is Kind.OUTPUT]
+
+    @property
+    def asks_for_edit(self) -> bool:
+        """Whether the user wants an edit to their files, so that checking one is worth a run of the canary."""
+        return bool(self.patch or self.apply or self.pin_in or self.fix or self.relock or self.guard)
 
     @property
     def indexes(self) -> Indexes:

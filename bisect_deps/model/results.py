@@ -36,6 +36,7 @@ class Proof:
     mix: str
     verdict: Verdict
     log: str | None
+    holds: list[str] = field(default_factory=list)  # its releases of the culprit and of what moves with it
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,23 @@ class Consumer:
     package: str
     version: str | None
     file: str | None = None
+
+
+@dataclass(frozen=True)
+class Forward:
+    """The oldest release of the consumer that was seen to pass with the culprit as in BAD."""
+
+    package: str
+    version: str
+
+
+@dataclass(frozen=True)
+class MetricShift:
+    """A metric on the two mixes that prove a culprit."""
+
+    name: str
+    good: float
+    bad: float
 
 
 @dataclass(frozen=True)
@@ -82,6 +100,30 @@ class Culprit:
     links: Mapping[str, str] = field(default_factory=dict)
     proof: list[Proof] = field(default_factory=list)
     timeline: list[TimelineEntry] = field(default_factory=list)
+    forward: Forward | None = None
+    used_at: str | None = None  # "file:line", where the user's own code relies on the old behaviour
+    tests: list[str] = field(default_factory=list)  # the ids of the tests that it breaks
+    metric: MetricShift | None = None
+
+
+class FixForm(TextEnum):
+    CAP = "cap"
+    EXACT = "exact"
+    FLOOR = "floor"  # from a later release that has the fix, or one that a side had lost
+    EXCLUSION = "exclusion"  # of the bad releases, where a later one has the fix
+    FORWARD = "forward"  # a newer release of the consumer
+    REMOVAL = "removal"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """An edit to the user's files. The canary passed on what it resolves to."""
+
+    form: FixForm  # of the first culprit's edit
+    lines: list[str]  # the requirements, as the edited files have them
+    moves: Mapping[str, str | None]  # each package that then differs from BAD, with its version. None: absent
+    checked_with: str | None  # the tool that resolved the edit. None: the files do not resolve, edited or not
+    files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -136,6 +178,7 @@ class Result:
     patch: str | None = None
     pinned_in: list[str] = field(default_factory=list)
     applied: bool = False
+    fix: Fix | None = None
 
     @property
     def exit_code(self) -> int:

@@ -13,23 +13,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+
 from bisect_deps.model.declarations import Declaration, Kind
 from bisect_deps.model.options import DECLARATIONS
+from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
-from bisect_deps.model.results import Culprit
 from bisect_deps.redaction import MASK
 
 VERSION = "1"
 MARKER = "# bisect-deps:"
-REMOVAL = "# Remove this pin when "
 
 _RECORDED = [declaration for declaration in DECLARATIONS.values() if declaration.recorded]
 _CULPRIT_KEYS = ("package", "first-bad", "with", "change", "bad", "consumer", "consumer-version", "threshold", "bad-is")
-_EDIT_KEYS = ("dir", "was", "made")
+_EDIT_KEYS = ("dir", "pin", "was", "made")
 _KNOWN_KEYS = {"v", *_CULPRIT_KEYS, *_EDIT_KEYS, *(declaration.key for declaration in _RECORDED)}
 
-_LONGEST_PROSE = 240
-_ELLIPSIS = "..."
 # A backslash before another, before n or U, or before a character that may itself be escaped.
 _AMBIGUOUS_BACKSLASH = re.compile(r"\\(?=[\\nU]|[^ -~])")
 # \n, \\ or a code point up to \U0010ffff.
@@ -54,6 +53,8 @@ class Record:
     directory: str | None = None  # of the canary, relative to the file
     was: tuple[tuple[str, str], ...] = ()  # each package whose requirement we rewrote, with how it was spelled
     made: str | None = None  # what we had to create to hold the pin: a value of `Made`
+    # The limits that we wrote. With these, `was` has an item for each entry that carries one, and "" for a new entry.
+    pins: tuple[Pin, ...] = ()
     problem: str | None = None  # why this record cannot be relied on
 
     @property
@@ -68,29 +69,6 @@ def redacted_options(record: Record) -> list[str]:
 
 
 # Writing
-
-
-def lines_for(culprit: Culprit, record: Record) -> list[str]:
-    version = culprit.first_bad or culprit.bad or "missing"
-    release = f"{culprit.package} {version}"
-    if culprit.published:
-        release += f" ({culprit.published:%Y-%m-%d})"
-    return [
-        "# " + _prose(f"{release}: {culprit.error}"),
-        REMOVAL + _prose(f"{culprit.remove_when}."),
-        record.line,
-    ]
-
-
-def _prose(text: str) -> str:
-    """Make any text into one line that stays a plain comment in every kind of file."""
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    line = " ".join(printable.split())
-    line = line.replace(MARKER, "# bisect-deps -")
-    line = re.sub(r"coding([:=])", r"coding \1", line)  # pip reads `coding: x` in a file's first lines as its encoding
-    if len(line) > _LONGEST_PROSE:
-        line = line[: _LONGEST_PROSE - len(_ELLIPSIS)] + _ELLIPSIS
-    return line.rstrip("\\ ")  # a last backslash would join the next line
 
 
 def _pairs(record: Record) -> Iterator[tuple[str, object]]:
@@ -110,6 +88,8 @@ def _pairs(record: Record) -> Iterator[tuple[str, object]]:
         for value in _option_values(declaration, record.options.get(declaration.name)):
             yield declaration.key, value
     yield "dir", record.directory
+    for pin in record.pins:
+        yield "pin", f"{pin.name}:{pin.specifier or '@'}"
     for name, spelling in record.was:
         yield "was", f"{name}:{spelling}"
     yield "made", record.made
@@ -204,6 +184,7 @@ def _record(words: _Words) -> Record:
         directory=last.get("dir"),
         was=tuple(_name_and_spelling(value) for value in words.get("was", [])),
         made=last.get("made"),
+        pins=tuple(_pin(value) for value in words.get("pin", [])),
     )
 
 
@@ -228,6 +209,15 @@ def _threshold(values: Mapping[str, str]) -> Threshold | None:
 
 def _comma_separated(value: str) -> tuple[str, ...]:
     return tuple(item for item in value.split(",") if item)
+
+
+def _pin(value: str) -> Pin:
+    """Read "lib:<2". A URL is in the entry itself, so only an "@" is stored for it."""
+    name, specifier = _name_and_spelling(value)
+    if specifier == "@":
+        return Pin(name)
+    SpecifierSet(specifier)  # which raises ValueError for a damaged one
+    return Pin(name, specifier)
 
 
 def _name_and_spelling(value: str) -> tuple[str, str]:

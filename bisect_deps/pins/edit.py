@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from bisect_deps.model.packages import ChangeKind, normalise
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.results import Culprit, PinKind
-from bisect_deps.pins import comment, specifiers
+from bisect_deps.pins import comment, prose, specifiers
 from bisect_deps.pins.comment import Record
-from bisect_deps.pins.editor import Editor, Entry
+from bisect_deps.pins.editor import Editor, Entry, Guard
 
 Applies = Callable[[str | None], bool]  # whether a marker holds for the trials' Python
 
@@ -81,7 +81,7 @@ def put(
         if not scope.entries(pin.name):
             near = _what_brings_in(pin, culprit, wanted)
             made = editor.add(pin, near=near, for_builds=scope.for_builds) or made
-    _annotate(scope, wanted[0].name, comment.lines_for(culprit, replace(record, was=tuple(was), made=made)))
+    _annotate(scope, wanted[0].name, prose.lines_for(culprit, replace(record, was=tuple(was), made=made)))
 
 
 def _find_pin(editor: Editor, package: str) -> Found | None:
@@ -118,7 +118,7 @@ def _annotate(scope: _Scope, name: str, comment_lines: Sequence[str]) -> None:
     editor = scope.editor
     if not scope.entries(name):  # a Poetry dependency given by URL, which reads as no requirement
         return
-    editor.add_guard(scope.entries(name)[0])
+    editor.add_guard(Guard(Pin(name)))
     position = editor.comment_position(scope.entries(name)[0])
     indent = editor.indent_at(position)
     editor.insert_lines(position, [indent + line for line in comment_lines])
@@ -148,7 +148,7 @@ def take_out(editor: Editor, package: str, applies: Applies, keep_out: Sequence[
 def _delete_comment(editor: Editor, found: Found) -> None:
     """Delete the record's line, and those of the two lines above it that still read as ours."""
     start = found.position
-    for opening in comment.REMOVAL, f"# {found.record.package} ":
+    for opening in prose.REMOVAL, f"# {found.record.package} ":
         if start == 0:
             break
         line_above = editor.line_start(start - 1)

@@ -34,6 +34,11 @@ class EditedFile:
     def is_changed(self) -> bool:
         return self.content != (self.original or b"")
 
+    def continue_from(self, other: EditedFile) -> None:
+        """Take over the edits of another copy of this file."""
+        self.original = other.original
+        self.text = other.text
+
     def line_start(self, position: int) -> int:
         return self.text.rfind("\n", 0, position) + 1
 

@@ -10,10 +10,13 @@ from typing import ClassVar
 
 from packaging.requirements import Requirement
 
+from bisect_deps.index.resolving import Wanted
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import TextEnum, normalise
 from bisect_deps.model.pins import Pin
 from bisect_deps.pins.edited_file import EditedFile
-from bisect_deps.pins.requirement_text import respecified
+from bisect_deps.pins.requirement_text import respecified, specifier_in
+from bisect_deps.pins.specifiers import narrowed
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Entry:
     is_constraint: bool = False  # limits a version, and asks for no package
     for_builds: bool = False
     group: str | None = None  # the extra or dependency group that it is in
+    text: str = ""  # the requirement as the user spelled it, without the file's own quoting
 
     @property
     def name(self) -> str:
@@ -37,6 +41,33 @@ class Made(TextEnum):
 
     KEY = "key"
     TABLE = "table"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """How a package gets into the environment."""
+
+    name: str
+    brought_by: frozenset[str] = frozenset()  # the packages of BAD that require it, directly or through others
+    for_builds: bool = False  # it is a build tool
+    is_missing: bool = False  # nothing brings it in any more, so the entry itself has to install it
+
+    @property
+    def names(self) -> frozenset[str]:
+        """To ask for any of these is to install the package."""
+        return self.brought_by | {self.name}
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A check that an install script runs, to stop if a pin did not hold."""
+
+    pin: Pin
+    command: str | None = None  # the user's own quick check, which runs as well
+
+
+class CannotEdit(BisectError):
+    """The file cannot take this edit. The message says why, with the file and line."""
 
 
 class Editor(EditedFile, ABC):
@@ -89,11 +120,44 @@ class Editor(EditedFile, ABC):
         """Whether a pin in this file can reach the environment in which a package is built."""
         return False
 
+    @property
+    def names_companions(self) -> bool:
+        """Whether the packages that must move with a pinned one have to be named, since no one resolver sees all."""
+        return False
+
+    def includes(self) -> list[Path]:
+        """Return the other editable files whose entries count together with this one's, such as those of `-r`."""
+        return []
+
+    def publishes(self, arrival: Arrival) -> bool:
+        """Whether this is a library's metadata, and the package arrives through what the library's users install."""
+        return False
+
+    def installs(self) -> list[Wanted]:
+        """Return each separate install that the text stands for, as a resolver is given it. Paths are absolute."""
+        return [Wanted(files=(str(self.path.absolute()),))]
+
     def check(self) -> None:
         """Raise BisectError if the file cannot take a pin."""
         self.entries()
 
     # Editing
+
+    def home_for(self, arrival: Arrival) -> Path:
+        """Return the file in which a new entry takes effect: this one, or for example a workspace's root."""
+        return self.path
+
+    def cover(self, pin: Pin, arrival: Arrival, *, held_elsewhere: bool = False) -> Made | None:
+        """Add an entry wherever the package can arrive and no entry names it. Return what had to be created.
+
+        `held_elsewhere` says that a file in `includes` has an entry for it with no marker. Existing entries are left
+        as they are.
+        """
+        entries = [entry for entry in self.entries() if entry.for_builds == arrival.for_builds]
+        if held_elsewhere or any(entry.name == pin.name and not entry.requirement.marker for entry in entries):
+            return None
+        near = [] if arrival.is_missing else sorted(arrival.names)
+        return self.add(pin, near=near, for_builds=arrival.for_builds)
 
     @abstractmethod
     def add(self, pin: Pin, *, near: Sequence[str], for_builds: bool) -> Made | None:
@@ -114,6 +178,11 @@ class Editor(EditedFile, ABC):
         """Give the entry the pin's specifier or URL."""
         self.splice(entry.start, entry.end, self.respell(entry, pin))
 
+    def narrow(self, entry: Entry, pin: Pin) -> None:
+        """Add the pin's clauses to the entry's own, in the entry's own style."""
+        own = specifier_in(entry.text or str(entry.requirement))
+        self.rewrite(entry, Pin(pin.name, narrowed(own, pin.specifier)))
+
     def comment_position(self, entry: Entry) -> int:
         """Return the start of the line above which the entry's comment goes."""
         return self.line_start(entry.start)
@@ -121,8 +190,8 @@ class Editor(EditedFile, ABC):
     def tidy(self, made: str | None) -> None:
         """Remove what `add` created, if it is empty again."""
 
-    def add_guard(self, entry: Entry) -> None:
-        """Check the installed version right after the install, where the file runs one."""
+    def add_guard(self, guard: Guard) -> None:
+        """Check the installed version after the installs that name the guard's package, if the file runs any."""
 
     def remove_guard(self, name: str) -> None:
         """Remove this package's guard, if it has one."""

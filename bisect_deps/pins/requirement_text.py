@@ -11,7 +11,7 @@ from bisect_deps.model.pins import Pin
 _PARTS = re.compile(
     r"""
     (?P<name_and_extras> \s* [\w.-]+ \s* (?: \[ [^\]]* \] )? )
-    (?: \s* @ \s* \S+ | [^;]*? )  # a URL, which may hold a semicolon, or else a specifier
+    (?: \s* @ \s* \S+ | (?P<specifier> [^;]*? ) )  # a URL, which may hold a semicolon, or else a specifier
     (?P<marker> \s* ; .* )?
     """,
     re.VERBOSE | re.DOTALL,
@@ -23,6 +23,15 @@ def parse_requirement(text: str) -> Requirement | None:
         return Requirement(text)
     except InvalidRequirement:
         return None
+
+
+def specifier_in(text: str) -> str:
+    """Return a requirement's specifier as it is spelled, with the space before it and any parentheses around it."""
+    parts = _PARTS.fullmatch(text)
+    assert parts
+    if not parts["specifier"]:
+        return ""
+    return text[len(parts["name_and_extras"].rstrip()) : parts.end("specifier")].rstrip()
 
 
 def respecified(text: str, pin: Pin) -> str:

@@ -2,15 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import Specifier, SpecifierSet
+from packaging.version import Version
+
+_CAPS = ("<", "<=")
+_FLOORS = (">", ">=")
+_SPELLING = re.compile(r"(?P<opening>\s*\(?\s*)(?P<clauses>[^()]*?)(?P<closing>\s*\)?\s*)")
+
+
+def cap_below(version: str) -> str:
+    """Return the cap that keeps out this release and all later ones, such as "<8.4" for 8.4.0."""
+    public = Version(version).public
+    if re.fullmatch(r"[\d.!]+", public):  # and not, say, 2.0rc1
+        public = re.sub(r"(\.0+)+$", "", public)
+    return f"<{public}"
+
+
+def is_exact(clauses: Iterable[Specifier]) -> bool:
+    return any(clause.operator in ("==", "===") and "*" not in clause.version for clause in clauses)
+
+
+def carries(specifier: SpecifierSet, limit: str) -> bool:
+    """Whether the specifier has each of the limit's clauses."""
+    return set(SpecifierSet(limit)) <= set(specifier)
+
+
+def implies(specifier: SpecifierSet, limit: str) -> bool:
+    """Whether the specifier already keeps out all that the limit does."""
+    return all(any(_is_as_strict(own, clause) for own in specifier) for clause in SpecifierSet(limit))
+
+
+def _is_as_strict(clause: Specifier, other: Specifier) -> bool:
+    if clause == other:
+        return True
+    if is_exact([clause]):
+        return other.contains(clause.version, prereleases=True)
+    if other.operator == "!=" and "*" not in other.version:
+        return not clause.contains(other.version, prereleases=True)
+    for bounds in _CAPS, _FLOORS:
+        if clause.operator in bounds and other.operator in bounds:
+            return other.contains(clause.version, prereleases=True)
+    return False
+
+
+def narrowed(spelling: str, limit: str) -> str:
+    """Add a limit's clauses to a specifier, spaced as its own are. A bound that they make needless gives way."""
+    parts = _SPELLING.fullmatch(spelling)
+    assert parts
+    own = [clause.strip() for clause in parts["clauses"].split(",") if clause.strip()]
+    is_spaced = any(" " in clause for clause in own)
+    separator = ", " if ", " in spelling or (is_spaced and len(own) == 1) else ","
+    for clause in sorted(SpecifierSet(limit), key=str):
+        own = [text for text in own if not _is_as_strict(clause, Specifier(text))]
+        text = f"{clause.operator} {clause.version}" if is_spaced else str(clause)
+        own.insert(0 if clause.operator in _FLOORS else len(own), text)
+    return parts["opening"] + separator.join(own) + parts["closing"]
+
+
+def without(specifier: SpecifierSet, limit: str) -> str:
+    """Take a limit's clauses out of a specifier."""
+    kept = set(specifier) - set(SpecifierSet(limit))
+    return ",".join(sorted(map(str, kept), key=_reading_order))
 
 
 def excluding(specifier: SpecifierSet, versions: Sequence[str], *, instead: str) -> str:
     """Exclude versions that the specifier allows. An exact pin would then allow nothing, so it moves to `instead`."""
     clauses = sorted(map(str, specifier), key=_reading_order)
-    if any(clause.startswith("==") and "*" not in clause for clause in clauses):
+    if is_exact(specifier):
         return f"=={instead}"
     exclusions = [f"!={version}" for version in versions]
     return ",".join(clauses + exclusions)
@@ -23,14 +84,15 @@ def _reading_order(clause: str) -> tuple[bool, bool, str]:
 
 def allowing(specifier: SpecifierSet, version: str, *, floor: bool) -> str:
     """Drop the clauses that keep this version out, or with `floor` ask for at least it. An exact pin moves to it."""
-    if any(clause.operator == "==" and "*" not in clause.version for clause in specifier):
+    if is_exact(specifier):
         return f"=={version}"
-    if floor:
-        return f">={version}"
     kept = []
     for clause in specifier:
         if clause.contains(version, prereleases=True):
             kept.append(str(clause))
         elif clause.operator == "~=":  # both a floor and a cap
             kept.append(f">={clause.version}")
-    return ",".join(sorted(kept, reverse=True))  # which puts ">" before "<", and that before "!="
+    loosened = ",".join(sorted(kept, key=_reading_order))
+    if floor:
+        return narrowed(loosened, f">={version}")
+    return loosened

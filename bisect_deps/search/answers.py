@@ -67,6 +67,8 @@ class Remedy:
     moves: tuple[Change, ...]  # `good` is what to install in place of `bad`; the cause's own move comes first
     moves_with: tuple[Key, ...]  # what has to be reverted with the cause
     newest: NewestTried | None = None
+    back: tuple[Change, ...] = ()  # the moves that revert the cause, which are `moves` unless those go to `fixed_in`
+    forward: tuple[Change, ...] = ()  # moves to a consumer that has adapted, its own first, if they were seen to pass
 
     @property
     def fixed_in(self) -> Package | None:

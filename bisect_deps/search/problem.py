@@ -25,6 +25,9 @@ class Problem:
     waypoints: tuple[Waypoint, ...] = ()
     quick: bool = False  # stop at the package
     include_yanked: bool = False
+    needed_by: str | None = None  # the consumer, where the user names it
+    asks_for_edit: bool = False  # so the earliest fixed release is worth a run
+    asks_for_forward: bool = False  # so a newer consumer is worth runs even if its files show nothing
 
     @property
     def declared_groups(self) -> list[frozenset[Key]]:

@@ -50,8 +50,10 @@ def prescribe(
         companions = sorted(moves[cause.key].keys() - taken)
         taken.update(companions)
         changes = tuple(Change(wishes[key], bad.get(key)) for key in [cause.key, *companions] if key in wishes)
+        back_keys = sorted(reverts[cause.key], key=lambda key: key != cause.key)
+        back = tuple(Change(reverts[cause.key][key], bad.get(key)) for key in back_keys)
         moves_with = tuple(key for key in reverts[cause.key] if key != cause.key)
-        remedies.append(Remedy(cause, changes, moves_with, tried.get(cause.key)))
+        remedies.append(Remedy(cause, changes, moves_with, tried.get(cause.key), back))
     return remedies, fixed if is_verified else None
 
 

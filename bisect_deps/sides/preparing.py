@@ -10,7 +10,7 @@ from bisect_deps.index.uv import timestamp
 from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Key, Snapshot
+from bisect_deps.model.packages import Key, Snapshot, normalise
 from bisect_deps.model.sides import Sides
 from bisect_deps.search.problem import Problem
 from bisect_deps.sides.build_tools import with_build_tools
@@ -41,7 +41,17 @@ class Preparer:
             sides = Sides(replace(sides.good, wheel_libs=False), replace(sides.bad, wheel_libs=False))
         self._refuse_unavailable(sides)
         waypoints = Waypoints(self._resolver, self._store).between(good, bad, sides)
-        return Problem(sides, options.declared_groups, options.held, waypoints, options.quick, options.include_yanked)
+        return Problem(
+            sides,
+            options.declared_groups,
+            options.held,
+            waypoints,
+            options.quick,
+            options.include_yanked,
+            needed_by=normalise(options.needed_by or "") or None,
+            asks_for_edit=options.asks_for_edit,
+            asks_for_forward=options.fix == "forward",
+        )
 
     def _refuse_unknown_names(self, sides: Sides) -> None:
         names = self._options.held.union(*self._options.declared_groups)

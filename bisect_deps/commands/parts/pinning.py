@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from bisect_deps.commands.parts.invocation import Invocation
-from bisect_deps.model.declarations import Kind
 from bisect_deps.model.errors import input_error
-from bisect_deps.model.options import DECLARATIONS, Options
+from bisect_deps.model.options import Options
 from bisect_deps.model.pins import Pin
-from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit, PinKind, Result
 from bisect_deps.pins import edit, files
 from bisect_deps.pins.comment import Record
 from bisect_deps.pins.editor import Editor
 from bisect_deps.pins.patch import make_patch
-from bisect_deps.redaction import without_login
 from bisect_deps.snapshots.target import Target
 from bisect_deps.textfile import write_atomically
 
@@ -29,37 +25,6 @@ class PinnedCulprit:
     culprit: Culprit
     pins: Sequence[Pin]
     record: Record
-
-
-def recorded_options(options: Options, python_version: str) -> dict[str, Any]:
-    """Return the options that a pin's comment stores. A pin outlives this machine's paths and today's logins."""
-    recorded = {}
-    for name, value in options.given().items():
-        declaration = DECLARATIONS[name]
-        if declaration.kind is Kind.URL:
-            value = tuple(map(without_login, value)) if declaration.many else without_login(value)
-        if declaration.recorded:
-            recorded[name] = value
-    recorded["python"] = python_version
-    if options.gpus:
-        recorded.setdefault("gpus_per_trial", 1)
-    return recorded
-
-
-def record_for(
-    culprit: Culprit, pins: Sequence[Pin], options: Mapping[str, Any], threshold: Threshold | None
-) -> Record:
-    return Record(
-        package=culprit.package,
-        first_bad=culprit.first_bad or next(iter(culprit.known_bad), None),
-        companions=tuple(pin.name for pin in pins if pin.name != culprit.package),
-        change=str(culprit.change),
-        known_bad=tuple(culprit.known_bad),
-        consumer=culprit.consumer.package if culprit.consumer else None,
-        consumer_version=culprit.consumer.version if culprit.consumer else None,
-        threshold=threshold,
-        options=options,
-    )
 
 
 def choose_files(options: Options, bad_side: str) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.pins import Pin
-from bisect_deps.pins.editor import Editor, Entry
+from bisect_deps.pins.editor import Editor, Entry, Guard
 from bisect_deps.pins.requirement_text import respecified
 from bisect_deps.pins.shell.guard import as_docker_instruction, find_guard, guard_command
 from bisect_deps.pins.shell.guard_place import place_for_guard
@@ -75,7 +75,8 @@ class ScriptEditor(Editor):
         """Return the start of the whole statement, since a comment inside it would cut it short."""
         return self.line_start(self._install_of(entry).statement.start)
 
-    def add_guard(self, entry: Entry) -> None:
+    def add_guard(self, wanted: Guard) -> None:
+        entry = next(entry for entry in self.entries() if entry.name == wanted.pin.name)
         install = self._install_of(entry)
         place = place_for_guard(self, install.statement)
         guard = guard_command(install.python, entry, self.path.name)
