@@ -4,24 +4,31 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bisect_deps.commands.parts import pinning
+from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.backgrounds import Backgrounds
+from bisect_deps.commands.parts.conclusions import Conclusions
 from bisect_deps.commands.parts.invocation import Invocation, invoked
-from bisect_deps.commands.parts.pinning import PinnedCulprit
-from bisect_deps.commands.parts.trials import Groundwork, TrialParts, check_for, lay_groundwork, open_trials
+from bisect_deps.commands.parts.trials import (
+    Groundwork,
+    TrialParts,
+    check_for,
+    lay_groundwork,
+    open_checker,
+    open_trials,
+)
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import Key, Snapshot
+from bisect_deps.model.packages import Snapshot
 from bisect_deps.model.results import Culprit, Machine, Outcome, Result
 from bisect_deps.model.sides import Sides
-from bisect_deps.pins.prose import lines_for
-from bisect_deps.pins.recording import record_for, recorded_options
-from bisect_deps.pins.tested import tested_pins
-from bisect_deps.report.culprits import describe_clash, describe_culprit
+from bisect_deps.pins.places import check_named_files
+from bisect_deps.pins.recording import recorded_options
+from bisect_deps.pins.verifying import Verifier
 from bisect_deps.report.results import command_line, describe_answer, no_changes
-from bisect_deps.search.answers import Answer
+from bisect_deps.search.answers import Answer, Ending
+from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fallbacks import search
 from bisect_deps.search.judges.metric import MetricJudge
 from bisect_deps.search.judges.noisy import NoisyJudge
@@ -45,17 +52,14 @@ def bisect(good_side: str, bad_side: str, options: Options, listener: Listener |
     with invoked(options, listener) as invocation:
         loaded = load_recorded_sides(good_side, bad_side, options, invocation.uv, invocation.announcer)
         _learn_logins(invocation, loaded)
-        pin_files = pinning.choose_files(options, bad_side)
+        check_named_files(options)
         groundwork = lay_groundwork(invocation, check, loaded.pythons, purpose="bisect")
         good = _installable(invocation, groundwork, loaded, good_side)
         bad = _installable(invocation, groundwork, loaded, bad_side)
 
         result = no_changes()
         if problem := _problem(invocation, groundwork, good, bad):
-            bisection = _Bisection(invocation, groundwork, problem, good, bad)
-            result, culprits = bisection.run()
-            if culprits and pin_files:
-                result = pinning.write_pins(invocation, result, culprits, pin_files, groundwork.resolver.target)
+            result = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side)
         groundwork.journal.finish()
         return replace(
             result,
@@ -76,6 +80,7 @@ def _learn_logins(invocation: Invocation, loaded: Loaded) -> None:
 
 def _installable(invocation: Invocation, groundwork: Groundwork, loaded: Loaded, side: str) -> Snapshot:
     snapshot = loaded.snapshots.get(side) or groundwork.resolver.side(side)
+    invocation.redactor.exempt(word for package in snapshot.packages for word in (package.name, package.version))
     for note in snapshot.notes:
         invocation.announcer.note(note)
     snapshot = with_project(snapshot, invocation.options.project, groundwork.store.base, invocation.announcer)
@@ -134,21 +139,41 @@ class _Bisection:
             listener=invocation.announcer,
         )
 
-    def run(self) -> tuple[Result, list[PinnedCulprit]]:
-        """Return the result, and its culprits with what it takes to pin them. Secrets are masked in both."""
+    def run(self, bad_side: str) -> Result:
+        """Search, look for an edit that fixes what was found, and describe both."""
+        invocation, trials = self._invocation, self._trials
         answer = self._search()
-        culprits = self._culprits(answer)
+        if answer.ending is not Ending.FOUND:
+            result = self._describe(answer, [])
+            if result.outcome is Outcome.NOT_REPRODUCED:
+                refuse_other_pythons(answer.sides, answer.judge.log)
+            return result
+        conclusions = self._conclusions(answer)
+        verifier = Verifier(
+            cases=conclusions.cases(answer),
+            asked=invocation.options.fix or "auto",
+            checker=open_checker(invocation, self._groundwork),
+            catalogue=Catalogue(replace(self._problem, sides=answer.sides), trials.library),
+            verdicts=trials.scheduler,
+            judge=answer.judge,
+            runs_left=fixing.MOST_EXTRA_RUNS if invocation.options.asks_for_edit else 0,
+        )
+        found = fixing.find_edit(invocation, verifier, bad_side)
+        trials.scheduler.stop()
+        if isinstance(found, fixing.NoEdit):
+            result = self._describe(answer, conclusions.culprits(answer, None))
+            return fixing.without_edit(invocation, result, found, verifier.cases)
+        result = replace(self._describe(answer, conclusions.culprits(answer, found)), fix_verified=True)
+        return fixing.with_edit(invocation, result, found, answer.sides.bad)
+
+    def _describe(self, answer: Answer, culprits: list[Culprit]) -> Result:
         result = replace(
-            describe_answer(answer, [pinned.culprit for pinned in culprits]),
+            describe_answer(answer, culprits),
             conflicts=self._trials.planner.conflicts(),
             canary_runs=self._trials.scheduler.canary_runs,
             machine=self._machine(answer),
         )
-        if result.outcome is Outcome.NOT_REPRODUCED:
-            refuse_other_pythons(answer.sides, answer.judge.log)
-        # The comment is made from what is masked, since quoting a secret could hide it from the mask.
-        result, culprits = self._invocation.redactor.everywhere((result, culprits))
-        return replace(result, culprits=[_with_comment(pinned) for pinned in culprits]), culprits
+        return self._invocation.redactor.everywhere(result)
 
     def _search(self) -> Answer:
         invocation, trials = self._invocation, self._trials
@@ -165,7 +190,7 @@ class _Bisection:
         trials.scheduler.stop()
         return answer
 
-    def _culprits(self, answer: Answer) -> list[PinnedCulprit]:
+    def _conclusions(self, answer: Answer) -> Conclusions:
         options, releases = self._invocation.options, self._groundwork.resolver.releases
         backgrounds = Backgrounds(
             sides=answer.sides,
@@ -179,16 +204,7 @@ class _Bisection:
         # A fallback may have found the failure on the user's own library path, and `recheck` has to do the same.
         as_searched = replace(options, no_wheel_libs=not answer.sides.bad.wheel_libs)
         recorded = recorded_options(as_searched, self._groundwork.host.interpreter.markers["python_version"])
-        if answer.clash:
-            culprit = describe_clash(answer.clash, backgrounds.required_by(Key(answer.clash.harmful)), answer)
-            return [PinnedCulprit(culprit, [], record_for(culprit, [], recorded, None))]
-        found = []
-        for remedy in answer.remedies:
-            pins = tested_pins(remedy, releases)
-            culprit = describe_culprit(remedy, pins, backgrounds.of(remedy.cause), answer)
-            record = record_for(culprit, pins, recorded, answer.judge.threshold)
-            found.append(PinnedCulprit(culprit, pins, record))
-        return found
+        return Conclusions(backgrounds, recorded, self._invocation.redactor)
 
     def _machine(self, answer: Answer) -> Machine:
         log = answer.judge.log
@@ -199,9 +215,3 @@ class _Bisection:
         if driver := self._trials.driver:
             return replace(machine, gpus=driver.names, driver=driver.version, cuda=driver.cuda)
         return machine
-
-
-def _with_comment(pinned: PinnedCulprit) -> Culprit:
-    if not pinned.pins:
-        return pinned.culprit
-    return replace(pinned.culprit, comment=lines_for(pinned.culprit, pinned.record))

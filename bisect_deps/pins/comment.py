@@ -17,11 +17,14 @@ from packaging.specifiers import SpecifierSet
 
 from bisect_deps.model.declarations import Declaration, Kind
 from bisect_deps.model.options import DECLARATIONS
+from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.redaction import MASK
 
 VERSION = "1"
+ADDED = ""  # in `Record.was`: the pin added this entry
+UNTOUCHED = "="  # in `Record.was`: the pin left this entry as it was
 MARKER = "# bisect-deps:"
 
 _RECORDED = [declaration for declaration in DECLARATIONS.values() if declaration.recorded]
@@ -53,9 +56,13 @@ class Record:
     directory: str | None = None  # of the canary, relative to the file
     was: tuple[tuple[str, str], ...] = ()  # each package whose requirement we rewrote, with how it was spelled
     made: str | None = None  # what we had to create to hold the pin: a value of `Made`
-    # The limits that we wrote. With these, `was` has an item for each entry that carries one, and "" for a new entry.
+    # The limits that we wrote. With these, `was` has an item for every entry of each limited package.
     pins: tuple[Pin, ...] = ()
     problem: str | None = None  # why this record cannot be relied on
+
+    @property
+    def for_builds(self) -> bool:
+        return self.change == ChangeKind.BUILD_DEPENDENCY
 
     @property
     def line(self) -> str:

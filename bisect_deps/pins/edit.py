@@ -1,192 +1,233 @@
-"""Puts a pin into a file, finds it there again, and takes it out, through any editor."""
+"""Puts a culprit's limits into a file and the files that it includes, through any editor."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
 
-from bisect_deps.model.packages import ChangeKind, normalise
+from packaging.specifiers import SpecifierSet
+
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.pins import Pin
-from bisect_deps.model.results import Culprit, PinKind
-from bisect_deps.pins import comment, prose, specifiers
-from bisect_deps.pins.comment import Record
-from bisect_deps.pins.editor import Editor, Entry, Guard
+from bisect_deps.model.results import Culprit
+from bisect_deps.pins import prose, specifiers
+from bisect_deps.pins.comment import ADDED, UNTOUCHED, Record
+from bisect_deps.pins.editor import Arrival, Editor, Entry, Guard, Made
+from bisect_deps.pins.edits import Edits
+from bisect_deps.pins.survey import Applies, entries_for, find_pin
+from bisect_deps.pins.undo import take_out
+from bisect_deps.redaction import without_login
 
-Applies = Callable[[str | None], bool]  # whether a marker holds for the trials' Python
 
-_RECORD_LINE = re.compile(rf"^[ \t]*(?P<comment>{comment.MARKER}[^\r\n]*)", re.MULTILINE)
+class Manner(Enum):
+    """What a limit does to an entry that gives a range. An entry that pins exactly always moves to what was tested."""
+
+    NARROW = auto()  # it joins the user's own clauses
+    REPLACE = auto()  # it takes their place
+    RAISE = auto()  # it is a floor, and the user's clauses that keep it out give way
 
 
 @dataclass(frozen=True)
-class Found:
-    """One of our pins in a file."""
+class Limit:
+    """What an edit asks of one package."""
 
+    pin: Pin
+    tested: Pin  # exactly the release on which the canary passed
+    arrival: Arrival
+    manner: Manner = Manner.NARROW
+    only_if_named: bool = False  # a companion, which a resolver moves unless an entry pins it exactly
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """The comment and the guard that go with a culprit's limits."""
+
+    culprit: Culprit
     record: Record
-    position: int  # of the line that holds the record
+    guard_command: str | None = None
 
 
-def find(editor: Editor) -> list[Found]:
-    return [Found(comment.parse(line["comment"]), line.start()) for line in _RECORD_LINE.finditer(editor.text)]
+class Contradiction(BisectError):
+    """One of the user's own entries rules out what the limit asks for."""
 
 
-def entries_for(editor: Editor, name: str, applies: Applies, for_builds: bool = False) -> list[Entry]:
-    """Return the entries for this package whose markers hold, in the order of the file."""
-    named = [entry for entry in editor.entries() if entry.name == name and entry.for_builds == for_builds]
-    applying = [entry for entry in named if applies(str(entry.requirement.marker or ""))]
-    return sorted(applying, key=lambda entry: entry.start)
+@dataclass
+class _Changes:
+    """What one culprit's limits did to one file."""
+
+    pins: list[Pin] = field(default_factory=list)
+    was: list[tuple[str, str]] = field(default_factory=list)
+    made: Made | None = None
 
 
-@dataclass(frozen=True)
-class _Scope:
-    """The entries that one pin may touch. Every edit moves them, so they are looked up again after each."""
-
-    editor: Editor
-    applies: Applies
-    for_builds: bool
-
-    def entries(self, name: str) -> list[Entry]:
-        return entries_for(self.editor, name, self.applies, self.for_builds)
-
-    def holds(self, pin: Pin) -> bool:
-        """Say whether an entry is already spelled as this pin would spell it."""
-        editor = self.editor
-        return any(editor.respell(entry, pin) == editor.spelling(entry) for entry in self.entries(pin.name))
-
-
-def put(
-    editor: Editor,
-    culprit: Culprit,
-    wanted: Sequence[Pin],
-    record: Record,
-    applies: Applies,
-    redact: Callable[[str], str],
-) -> None:
-    """Write a culprit's pins, in place of any that it has. The first of them gets the comment and the guard."""
-    scope = _Scope(editor, applies, for_builds=culprit.pin_kind is PinKind.BUILD_CONSTRAINT)
-    if not wanted:
-        if culprit.pin_kind is PinKind.REMOVE:
-            _remove_all(scope, culprit.package)
+def put(edits: Edits, root: Path, limits: Sequence[Limit], applies: Applies, annotation: Annotation | None) -> None:
+    """Write the limits, in place of any that their culprit has. Each file that changes gets the annotation."""
+    editors = edits.with_includes([root])
+    if annotation and not _clear_earlier_pin(editors, limits, annotation.record.package, applies):
         return
-    if _find_pin(editor, culprit.package):
-        if all(scope.holds(pin) for pin in wanted):
-            return
-        take_out(editor, culprit.package, applies)
+    changes: dict[Editor, _Changes] = {}
+    for limit in limits:
+        home = edits.open(editors[0].home_for(limit.arrival))
+        if home not in editors:
+            editors.append(home)
+        added: set[int] = set()
+        if not limit.only_if_named:
+            added, made = _cover(home, limit, [editor for editor in editors if editor is not home])
+            if made:
+                changes.setdefault(home, _Changes()).made = made
+        for editor in editors:
+            own = changes.setdefault(editor, _Changes())
+            _limit_entries(editor, limit, applies, own, added if editor is home else set())
+    for editor, own in changes.items():
+        if annotation and own.pins:
+            _annotate(editor, own, annotation, for_builds=limits[0].arrival.for_builds)
 
+
+def remove_entries(edits: Edits, root: Path, name: str) -> None:
+    """Stop the files from asking for a package."""
+    for editor in edits.with_includes([root]):
+        while entries := [entry for entry in entries_for(editor, name) if not entry.is_constraint]:
+            editor.remove(entries[0])
+
+
+def _clear_earlier_pin(editors: Sequence[Editor], limits: Sequence[Limit], package: str, applies: Applies) -> bool:
+    """Take out the package's earlier pin. Return False, and leave it, if it already says what the limits do."""
+    earlier = {editor: found.record for editor in editors if (found := find_pin(editor, package))}
+    written = {pin for record in earlier.values() for pin in record.pins}
+    wanted = {pin for limit in limits for pin in (limit.pin, limit.tested)}
+    if written and written <= wanted and limits[0].pin.name in {pin.name for pin in written}:
+        return False
+    for editor in earlier:
+        take_out(editor, package, applies)
+    return True
+
+
+def _cover(home: Editor, limit: Limit, others: Sequence[Editor]) -> tuple[set[int], Made | None]:
+    """Add the entries that are missing. Return their positions among the package's entries, and what was created."""
+    name, for_builds = limit.pin.name, limit.arrival.for_builds
+
+    def identities() -> list[tuple[object, ...]]:
+        entries = entries_for(home, name, for_builds=for_builds)
+        return [(entry.group, entry.is_constraint, home.spelling(entry), _line_of(home, entry)) for entry in entries]
+
+    elsewhere = [entry for editor in others for entry in entries_for(editor, name, for_builds=for_builds)]
+    is_held = any(not entry.requirement.marker and not entry.group for entry in elsewhere)
+    before = identities()
+    made = home.cover(limit.pin, limit.arrival, held_elsewhere=is_held)
+    after = identities()
+    added = set(range(len(after)))
+    for old in before:
+        # A new entry may have joined the old one's line, so an equal line is only the better match.
+        alike = [index for index in sorted(added) if after[index][:-1] == old[:-1]]
+        same = [index for index in alike if after[index] == old]
+        added.difference_update((same or alike)[:1])
+    return added, made
+
+
+def _line_of(editor: Editor, entry: Entry) -> str:
+    return editor.text[editor.line_start(entry.start) : editor.line_end(entry.start)]
+
+
+def _limit_entries(editor: Editor, limit: Limit, applies: Applies, changes: _Changes, added: set[int]) -> None:
+    """Bring each of the package's entries within the limit, and remember how they were spelled."""
+    name, for_builds = limit.pin.name, limit.arrival.for_builds
     was = []
-    made = None
-    for pin in wanted:
-        for spelling in _rewrite_all(scope, pin):
-            was.append((pin.name, redact(spelling)))
-        if not scope.entries(pin.name):
-            near = _what_brings_in(pin, culprit, wanted)
-            made = editor.add(pin, near=near, for_builds=scope.for_builds) or made
-    _annotate(scope, wanted[0].name, prose.lines_for(culprit, replace(record, was=tuple(was), made=made)))
-
-
-def _find_pin(editor: Editor, package: str) -> Found | None:
-    for found in find(editor):
-        if found.record.package == package:
-            return found
-    return None
-
-
-def _remove_all(scope: _Scope, name: str) -> None:
-    while entries := scope.entries(name):
-        scope.editor.remove(entries[0])
-
-
-def _rewrite_all(scope: _Scope, pin: Pin) -> list[str]:
-    """Rewrite each entry for the pin's package, and return how they were spelled."""
-    spellings = []
-    for index in range(len(scope.entries(pin.name))):
-        entry = scope.entries(pin.name)[index]
-        spellings.append(scope.editor.spelling(entry))
-        scope.editor.rewrite(entry, pin)
-    return spellings
-
-
-def _what_brings_in(pin: Pin, culprit: Culprit, wanted: Sequence[Pin]) -> list[str]:
-    """Name the packages that may bring in the pinned one. Nothing brings in a culprit that BAD lacks."""
-    if pin.name == culprit.package and culprit.bad is None:
-        return []
-    return [*culprit.required_by, *(each.name for each in wanted)]
-
-
-def _annotate(scope: _Scope, name: str, comment_lines: Sequence[str]) -> None:
-    """Give the package's first entry its guard and its comment."""
-    editor = scope.editor
-    if not scope.entries(name):  # a Poetry dependency given by URL, which reads as no requirement
-        return
-    editor.add_guard(Guard(Pin(name)))
-    position = editor.comment_position(scope.entries(name)[0])
-    indent = editor.indent_at(position)
-    editor.insert_lines(position, [indent + line for line in comment_lines])
-
-
-def take_out(editor: Editor, package: str, applies: Applies, keep_out: Sequence[str] = (), tried: str = "") -> None:
-    """Put back what was there before the package's pin.
-
-    `keep_out` lists the releases that stay excluded. A line that names exactly one of those moves to `tried`.
-    """
-    found = _find_pin(editor, package)
-    assert found
-    record = found.record
-    scope = _Scope(editor, applies, for_builds=record.change == ChangeKind.BUILD_DEPENDENCY)
-    _delete_comment(editor, found)
-    for name in map(normalise, (package, *record.companions)):
-        editor.remove_guard(name)
-        spellings = [spelling for owner, spelling in record.was if owner == name]
-        excluded = keep_out if name == package else ()
-        if spellings:
-            _restore(scope, name, spellings, excluded, tried)
+    written = []
+    for index in range(len(entries_for(editor, name, for_builds=for_builds))):
+        entry = entries_for(editor, name, for_builds=for_builds)[index]  # again, since each edit moves the later ones
+        spelling = editor.spelling(entry)
+        if index in added:
+            was.append(ADDED)
+            written.append(limit.pin)
+        elif pin := _limit_entry(editor, entry, limit, is_tested=applies(str(entry.requirement.marker or ""))):
+            was.append(spelling)
+            written.append(pin)
         else:
-            _undo_add(scope, name, excluded, tried)
-    editor.tidy(record.made)
+            was.append(UNTOUCHED)
+    if written:
+        changes.pins += dict.fromkeys(written)
+        changes.was += [(name, spelling) for spelling in was]
 
 
-def _delete_comment(editor: Editor, found: Found) -> None:
-    """Delete the record's line, and those of the two lines above it that still read as ours."""
-    start = found.position
-    for opening in prose.REMOVAL, f"# {found.record.package} ":
-        if start == 0:
-            break
-        line_above = editor.line_start(start - 1)
-        if editor.text[line_above:start].lstrip().startswith(opening):
-            start = line_above
-    editor.delete_lines(start, found.position)
-
-
-def _restore(scope: _Scope, name: str, spellings: Sequence[str], excluded: Sequence[str], tried: str) -> None:
-    """Spell the entries that the pin rewrote as they were. The user may have removed or added some since."""
-    count = min(len(scope.entries(name)), len(spellings))
-    for index in reversed(range(count)):
-        entry = scope.entries(name)[index]
-        scope.editor.splice(entry.start, entry.end, spellings[index])
-        _exclude(scope.editor, scope.entries(name)[index], excluded, tried)
-
-
-def _undo_add(scope: _Scope, name: str, excluded: Sequence[str], tried: str) -> None:
-    """Remove the entry that the pin added, unless it is still needed to exclude releases."""
-    entries = scope.entries(name)
-    if not entries:
-        return
-    if excluded:
-        scope.editor.rewrite(entries[0], Pin(name))
-        _exclude(scope.editor, scope.entries(name)[0], excluded, tried)
+def _limit_entry(editor: Editor, entry: Entry, limit: Limit, *, is_tested: bool) -> Pin | None:
+    """Edit one entry, and return the pin that it got. `is_tested` says that it applies to the trials' Python."""
+    requirement = entry.requirement
+    if limit.pin.url:
+        return _rewrite_source(editor, entry, limit.pin) if is_tested else None
+    if requirement.url:
+        if is_tested:
+            raise Contradiction(
+                f"{_place(editor, entry)} takes {entry.name} from a URL, and we keep sources as they are"
+            )
+        return None
+    is_within = specifiers.implies(requirement.specifier, limit.pin.specifier)
+    if specifiers.is_exact(requirement.specifier):
+        is_there = specifiers.carries(requirement.specifier, limit.tested.specifier)
+        if is_there or (is_within and not is_tested):
+            return None
+        editor.rewrite(entry, limit.tested)
+        return limit.tested
+    if limit.only_if_named or is_within:
+        return None
+    if limit.manner is Manner.REPLACE:
+        if not is_tested:
+            return None
+        editor.rewrite(entry, limit.pin)
+    elif limit.manner is Manner.RAISE:
+        raise_floor(editor, entry, limit.tested.specifier.removeprefix("=="))
     else:
-        scope.editor.remove(entries[0])
+        _refuse_contradiction(editor, entry, limit)
+        editor.narrow(entry, limit.pin)
+    return limit.pin
 
 
-def _exclude(editor: Editor, entry: Entry, versions: Sequence[str], tried: str) -> None:
+def raise_floor(editor: Editor, entry: Entry, version: str) -> None:
+    """Have an entry ask for at least this release. Clauses that keep it out give way."""
     specifier = entry.requirement.specifier
-    let_in = [version for version in versions if specifier.contains(version, prereleases=True)]
-    if let_in and not entry.requirement.url:
-        editor.rewrite(entry, Pin(entry.name, specifiers.excluding(specifier, let_in, instead=tried)))
+    if specifier.contains(version, prereleases=True) and not specifiers.is_exact(specifier):
+        editor.narrow(entry, Pin(entry.name, f">={version}"))
+    else:
+        editor.rewrite(entry, Pin(entry.name, specifiers.allowing(specifier, version, floor=True)))
 
 
-def loosen(editor: Editor, name: str, applies: Applies, allowing: str, *, floor: bool = False) -> None:
-    """Change the package's hand-written entries so that they allow this release. With `floor`, nothing older."""
-    for entry in reversed(entries_for(editor, name, applies)):  # from the end, so that no edit moves the next entry
-        specifier = specifiers.allowing(entry.requirement.specifier, allowing, floor=floor)
-        editor.rewrite(entry, Pin(name, specifier))
+def _refuse_contradiction(editor: Editor, entry: Entry, limit: Limit) -> None:
+    """Raise if the entry's own bounds keep out the tested release. An exclusion leaves room beside it."""
+    version = limit.tested.specifier.removeprefix("==")
+    bounds = SpecifierSet(",".join(str(clause) for clause in entry.requirement.specifier if clause.operator != "!="))
+    if not bounds.contains(version, prereleases=True):
+        raise Contradiction(f"{_place(editor, entry)} asks for {entry.requirement}, which rules out {version}")
+
+
+def _rewrite_source(editor: Editor, entry: Entry, pin: Pin) -> Pin | None:
+    own = entry.requirement.url or ""
+    if own == pin.url:
+        return None
+    if without_login(own) != own:
+        raise Contradiction(f"{_place(editor, entry)} has a login in its URL, which the edit would lose")
+    editor.rewrite(entry, pin)
+    return pin
+
+
+def _place(editor: Editor, entry: Entry) -> str:
+    return f"{editor.path}:{editor.line_number(entry.start)}"
+
+
+def _annotate(editor: Editor, changes: _Changes, annotation: Annotation, *, for_builds: bool) -> None:
+    """Write the guard, and the comment above the first entry that changed."""
+    lead = changes.pins[0]
+    editor.add_guard(Guard(lead, annotation.guard_command))
+    spellings = [spelling for name, spelling in changes.was if name == lead.name]
+    first = next(index for index, spelling in enumerate(spellings) if spelling != UNTOUCHED)
+    entry = entries_for(editor, lead.name, for_builds=for_builds)[first]
+    record = replace(
+        annotation.record,
+        directory=editor.way_to(Path.cwd()),
+        pins=tuple(changes.pins),
+        was=tuple(changes.was),
+        made=changes.made,
+    )
+    position = editor.comment_position(entry)
+    indent = editor.indent_at(position)
+    editor.insert_lines(position, [indent + line for line in prose.lines_for(annotation.culprit, record)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ class Entry:
     @property
     def name(self) -> str:
         return normalise(self.requirement.name)
+
+    @property
+    def is_asked(self) -> bool:
+        """Whether every install from the file asks for the package, whichever extras and groups it chooses."""
+        return not self.is_constraint and not self.for_builds and self.group is None
 
 
 class Made(TextEnum):
@@ -101,6 +107,11 @@ class Editor(EditedFile, ABC):
     def spelling(self, entry: Entry) -> str:
         return self.text[entry.start : entry.end]
 
+    def way_to(self, folder: Path) -> str | None:
+        """Return the path of a folder from the file's own, or None if they are the same."""
+        way = os.path.relpath(folder, self.path.absolute().parent)
+        return None if way == "." else way
+
     def requirement_files(self) -> list[str]:
         """Return the other files that this one installs from."""
         return []
@@ -124,6 +135,21 @@ class Editor(EditedFile, ABC):
     def names_companions(self) -> bool:
         """Whether the packages that must move with a pinned one have to be named, since no one resolver sees all."""
         return False
+
+    @property
+    def runs_installs(self) -> bool:
+        """Whether the file is a script, which can have a guard."""
+        return False
+
+    @property
+    def builds_a_package(self) -> bool:
+        """Whether the file's folder is a project that has to be installed before its tests can import it."""
+        return False
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the edits so far."""
+        return []
 
     def includes(self) -> list[Path]:
         """Return the other editable files whose entries count together with this one's, such as those of `-r`."""

@@ -33,6 +33,10 @@ class Edits:
         return found
 
     @property
+    def opened(self) -> list[Editor]:
+        return list(self._editors.values())
+
+    @property
     def changed(self) -> list[Editor]:
         return [editor for editor in self._editors.values() if editor.is_changed]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
@@ -23,6 +23,11 @@ def cap_below(version: str) -> str:
 
 def is_exact(clauses: Iterable[Specifier]) -> bool:
     return any(clause.operator in ("==", "===") and "*" not in clause.version for clause in clauses)
+
+
+def holds_back(limit: str) -> bool:
+    """Whether a limit keeps newer releases out, as a cap and an exact pin do."""
+    return any(clause.operator not in (*_FLOORS, "!=") for clause in SpecifierSet(limit))
 
 
 def carries(specifier: SpecifierSet, limit: str) -> bool:
@@ -55,7 +60,7 @@ def narrowed(spelling: str, limit: str) -> str:
     own = [clause.strip() for clause in parts["clauses"].split(",") if clause.strip()]
     is_spaced = any(" " in clause for clause in own)
     separator = ", " if ", " in spelling or (is_spaced and len(own) == 1) else ","
-    for clause in sorted(SpecifierSet(limit), key=str):
+    for clause in sorted(SpecifierSet(limit), key=lambda clause: Version(clause.version)):
         own = [text for text in own if not _is_as_strict(clause, Specifier(text))]
         text = f"{clause.operator} {clause.version}" if is_spaced else str(clause)
         own.insert(0 if clause.operator in _FLOORS else len(own), text)
@@ -66,15 +71,6 @@ def without(specifier: SpecifierSet, limit: str) -> str:
     """Take a limit's clauses out of a specifier."""
     kept = set(specifier) - set(SpecifierSet(limit))
     return ",".join(sorted(map(str, kept), key=_reading_order))
-
-
-def excluding(specifier: SpecifierSet, versions: Sequence[str], *, instead: str) -> str:
-    """Exclude versions that the specifier allows. An exact pin would then allow nothing, so it moves to `instead`."""
-    clauses = sorted(map(str, specifier), key=_reading_order)
-    if is_exact(specifier):
-        return f"=={instead}"
-    exclusions = [f"!={version}" for version in versions]
-    return ",".join(clauses + exclusions)
 
 
 def _reading_order(clause: str) -> tuple[bool, bool, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect_deps.index.releases import Releases
-from bisect_deps.model.packages import Change, ChangeKind
+from bisect_deps.model.packages import Change, ChangeKind, Package
 from bisect_deps.model.pins import Pin
 from bisect_deps.redaction import without_login
 from bisect_deps.search.answers import Remedy
@@ -15,11 +15,23 @@ def tested_pins(remedy: Remedy, releases: Releases) -> list[Pin]:
     return list(dict.fromkeys(pins))  # a build tool moves once for each build that it serves
 
 
+def exact_pins(remedy: Remedy, releases: Releases) -> dict[Package, Pin]:
+    """Return the pin for exactly each release that the remedy may move to."""
+    moves = [*remedy.moves, *remedy.back, *remedy.forward]
+    return {move.good: _exact_pin(move, releases) for move in moves if move.good}
+
+
 def _pin_for(move: Change, remedy: Remedy, releases: Releases) -> Pin:
     package = move.good
     assert package
     if _is_floor(move, remedy):
         return Pin(package.name, f">={package.version}")
+    return _exact_pin(move, releases)
+
+
+def _exact_pin(move: Change, releases: Releases) -> Pin:
+    package = move.good
+    assert package
     if package.url:
         return Pin(package.name, url=without_login(package.url))
     if move.kind is ChangeKind.REBUILT and (file := releases.file_of(package)):

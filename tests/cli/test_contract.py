@@ -16,14 +16,15 @@ OPTIONS = """
     --canary --recipe --setup --timeout --expect --skip-on --fail-on-leak --metric --flaky --python -r --requirements
     --extra --group --project --index-url --extra-index-url --find-links --no-index --torch-backend --base-env --as-of
     --no-wheel-libs --by --quick --include-yanked --hold --together --jobs --gpus --gpus-per-trial --backend
-    --state-dir --fresh --json --markdown --patch --pin-in --needed-by --apply
+    --state-dir --fresh --json --markdown --patch --pin-in --needed-by --apply --fix --relock --guard
 """
 KEYS = {
     "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
-        confidence output advice notes machine command patch pinned_in applied""",
+        confidence output advice notes machine command patch pinned_in applied fix""",
     "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
-        consumer links proof timeline""",
+        consumer links proof timeline forward used_at tests metric""",
+    "fix": "form lines moves checked_with files",
     "trial": "changes verdict reused seconds install_seconds log description error value gpus",
     "change": "package change good bad",
     "diff": "schema changes unsearched notes",
@@ -68,8 +69,8 @@ def test_diff_and_recheck_reports(broken_lib):
     report = report_of(broken_lib.cli("diff", "good.lock", "bad.lock", "--json", "-"))
     assert report["changes"][1] == {"package": "lib", "change": "upgraded", "good": "1.0", "bad": "1.1"}
     done = broken_lib.cli("recheck", "good.lock", "--canary", IMPORT_LIB, "--json", "-")
-    assert [pin["status"] for pin in report_of(done)["pins"]] == ["removable", "needed", "removable"]
-    assert done.returncode == 1 and f"with: {IMPORT_LIB}" in done.stderr
+    assert [pin["status"] for pin in report_of(done)["pins"]] == ["unknown", "needed", "unknown"]
+    assert done.returncode == 2 and f"with: {IMPORT_LIB}" in done.stderr
 
 
 def test_the_api_is_silent(broken_lib, capfd):

@@ -1,6 +1,5 @@
 import shlex
 import subprocess
-from dataclasses import replace
 
 import pytest
 import tomlkit
@@ -11,9 +10,12 @@ from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit
-from bisect_deps.pins import comment, edit, files
+from bisect_deps.pins import comment, edit, files, survey, undo
 from bisect_deps.pins.comment import Record
+from bisect_deps.pins.editor import Arrival
+from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.patch import make_patch
+from bisect_deps.pins.specifiers import cap_below
 from bisect_deps.redaction import Redactor
 from tests.project import ROOT, git
 
@@ -30,10 +32,16 @@ def always(marker):
     return "win32" not in (marker or "")
 
 
-def pinned(project, name, content, culprit=CULPRIT):
-    editor = files.open_editor(project.write(name, content))
-    edit.put(editor, culprit, [Pin("lib", "==1.0")], RECORD, always, str)
-    return editor
+LIB = Arrival("lib", frozenset({"app"}))
+EXACT = edit.Limit(Pin("lib", "==1.0"), Pin("lib", "==1.0"), LIB, edit.Manner.REPLACE)
+CAP = edit.Limit(Pin("lib", "<1.1"), Pin("lib", "==1.0"), LIB)
+
+
+def pinned(project, name, content, limits=(EXACT,)):
+    edits, path = Edits(), project.write(name, content)
+    for limit in limits:
+        edit.put(edits, path, [limit], always, edit.Annotation(CULPRIT, RECORD))
+    return edits.open(path)
 
 
 def code_of(editor):
@@ -99,10 +107,10 @@ def test_a_pin_goes_in_and_comes_out_without_a_trace(project, name, before, afte
     editor = pinned(project, name, before)
     assert code_of(editor) == after.replace(f"# tools{newline}", "")
     assert editor.text.count("\n") == editor.text.count(newline)
-    assert [found.record.options for found in edit.find(editor)] == [RECORD.options]
+    assert [found.record.options for found in survey.our_pins(editor)] == [RECORD.options]
     if name.endswith(".toml"):
         tomlkit.parse(editor.text)
-    edit.take_out(editor, "lib", always)
+    undo.take_out(editor, "lib", always)
     assert editor.text == before
 
 
@@ -148,9 +156,70 @@ def test_where_the_guard_goes(project, script, above_guard, interpreter):
 
 
 def test_a_newer_answer_replaces_the_pin_and_remembers_the_first_line(project):
-    editor = pinned(project, "r.txt", "lib>=0.5\n")
-    edit.put(editor, replace(CULPRIT, pin=["lib>=1.2"]), [Pin("lib", ">=1.2")], RECORD, always, str)
-    assert code_of(editor) == "lib>=1.2\n" and edit.find(editor)[0].record.was == (("lib", "lib>=0.5"),)
+    floor = edit.Limit(Pin("lib", ">=1.2"), Pin("lib", "==1.2"), LIB)
+    editor = pinned(project, "r.txt", "lib>=0.5\n", [EXACT, floor])
+    assert code_of(editor) == "lib>=1.2\n" and survey.our_pins(editor)[0].record.was == (("lib", "lib>=0.5"),)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("lib", "lib<1.1"),
+        ("lib>=0.5", "lib>=0.5,<1.1"),
+        ("lib >= 0.5", "lib >= 0.5, < 1.1"),
+        ("lib[x]>=0.5, !=0.7; os_name != 'x'", "lib[x]>=0.5, !=0.7, <1.1; os_name != 'x'"),
+        ("lib (>=0.5,<3)", "lib (>=0.5,<1.1)"),
+        ("lib~=1.0", "lib~=1.0,<1.1"),
+        ("lib==1.1", "lib==1.0"),
+        ("lib==0.9; sys_platform == 'win32'\nlib", "lib==0.9; sys_platform == 'win32'\nlib<1.1"),
+        ("lib; sys_platform == 'win32'\nlib", "lib<1.1; sys_platform == 'win32'\nlib<1.1"),
+        ("lib; sys_platform == 'win32'", "lib<1.1; sys_platform == 'win32'\nlib<1.1"),
+    ],
+)
+def test_a_cap_joins_what_the_user_wrote(project, before, after):
+    editor = pinned(project, "r.txt", f"app\n{before}\n", [CAP])
+    assert sorted(code_of(editor).splitlines()) == sorted(f"app\n{after}".splitlines())
+    undo.take_out(editor, "lib", always)
+    assert editor.text == f"app\n{before}\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("lib>=0.5\n", "\nlib>=0.5,", "\nlib>=0.9,", "lib>=0.9\n"),
+        ("lib>=0.5\n", "\nlib>=", "\nlib[x]>=", "lib[x]>=0.5\n"),
+        ("app\n", "\nlib<1.1", "\nlib>=0.9,<1.1", "app\nlib>=0.9\n"),
+        ("lib>=0.5\n", "<1.1\n", "<1.1\nlib[x]\n", "lib>=0.5\nlib[x]\n"),
+    ],
+)
+def test_what_the_user_changed_in_a_capped_line_outlives_the_cap(project, before, old, new, after):
+    editor = pinned(project, "r.txt", before, [CAP])
+    editor.text = editor.text.replace(old, new)
+    undo.take_out(editor, "lib", always)
+    assert editor.text == after
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("lib>=1.1", "r.txt:2 asks for lib>=1.1"), ("lib @ file:///x.whl", "a URL")]
+)
+def test_a_floor_or_a_source_of_the_users_is_never_overwritten(project, line, cause):
+    with pytest.raises(edit.Contradiction, match=cause):
+        pinned(project, "r.txt", f"app\n{line}\n", [CAP])
+
+
+@pytest.mark.parametrize(
+    ("version", "cap"),
+    [("8.4.0", "<8.4"), ("2.0", "<2"), ("10.0.1", "<10.0.1"), ("2.0rc1", "<2.0rc1"), ("2.10+cpu", "<2.10")],
+)
+def test_a_cap_has_no_needless_zeros(version, cap):
+    assert cap_below(version) == cap
+
+
+def test_pins_of_format_1_come_out_whole(project):
+    editor = files.open_editor(ROOT / "tests/fixtures/pins-1.txt")
+    for package in "cuda-bindings", "lib":
+        undo.take_out(editor, package, always)
+    assert editor.text == "lib>=1\n"
 
 
 @given(st.text(min_size=1) | st.text("\\nU0a'\" \n", min_size=1))
@@ -161,7 +230,7 @@ def test_any_command_survives_the_comment(text):
 
 
 def test_comments_of_format_1_open_whole():
-    short, full = edit.find(files.open_editor(ROOT / "tests/fixtures/pins-1.txt"))
+    short, full = survey.our_pins(files.open_editor(ROOT / "tests/fixtures/pins-1.txt"))
     assert short.record == Record("cuda-bindings", "13.4.1", ("cuda-python",), options={"canary": "python canary.py"})
     assert full.record == Record(
         "lib",

@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 from bisect_deps import BisectError
+from bisect_deps.model.options import Options
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.results import Culprit
-from bisect_deps.pins import edit, editors, files
+from bisect_deps.pins import edit, editors, files, places, undo
 from bisect_deps.pins.comment import Record
+from bisect_deps.pins.editor import Arrival
+from bisect_deps.pins.edits import Edits
 
 PROJECT = '[project]\ndependencies = ["app"]\n'
 UV_LOCK = 'version = 1\nrequires-python = ">=3.10"\n'
@@ -48,6 +51,14 @@ EDITOR = ListEditor
 """
 
 
+LIB = Arrival("lib", frozenset({"app"}))
+
+
+def first_place(**options):
+    found = places.places_for([LIB], Options.of(options), "2026-09-10")
+    return found[0][0] if found else None
+
+
 @pytest.fixture
 def new_editor(tmp_path, monkeypatch):
     """One more module in the package of editors."""
@@ -63,41 +74,49 @@ def test_one_new_module_is_a_new_editor(project, new_editor):
     project.write("requirements.txt", "app\n")
     project.write("packages.list", "- app\n")
     project.write("frozen.txt", "#    uv pip compile packages.list\napp==1.0\n")
-    path = files.choose([], "2026-09-10")
+    path = first_place()
     assert path == Path("packages.list")
     assert list(files.locks_beside(path)) == [(Path("frozen.txt"), "uv pip compile packages.list")]
 
-    editor = files.open_editor(path)
+    edits = Edits()
+    editor = edits.open(path)
     culprit = Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", "ImportError")
-    edit.put(editor, culprit, [Pin("lib", "<1.1")], Record("lib"), lambda marker: True, str)
-    assert editor.text.endswith("package=lib\n- lib<1.1\n")
-    edit.take_out(editor, "lib", lambda marker: True)
+    limit = edit.Limit(Pin("lib", "<1.1"), Pin("lib", "==1.0"), LIB)
+    edit.put(edits, path, [limit], lambda marker: True, edit.Annotation(culprit, Record("lib")))
+    assert editor.text.endswith("\n- lib<1.1\n")
+    undo.take_out(editor, "lib", lambda marker: True)
     assert editor.text == "- app\n"
 
 
 def test_the_usual_places_are_tried_in_order(project):
-    places = {
+    texts = {
         "requirements.in": "app\n",
         "pyproject.toml": PROJECT,
         "requirements.txt": "app\n",
         "requirements/base.in": "app\n",
-        "constraints.txt": "",
+        "constraints.txt": "app<9\n",
         "Dockerfile": "FROM python\nRUN pip install app\n",
         "install.sh": "pip install app\n",
         "ci/install.sh": "pip install app\n",
         "build.sh": "pip install -r base.txt\n",
     }
-    for name, text in places.items():
+    for name, text in texts.items():
         project.write(name, text)
-    for name in places:
-        assert files.choose([], "2026-09-10") == Path(name)
+    for name in texts:
+        assert first_place() == Path(name)
         Path(name).unlink()
+
+
+def test_a_file_through_which_the_culprit_arrives_comes_before_one_through_which_it_does_not(project):
+    project.write("requirements.in", "docs-tool\n")
+    project.write("install.sh", "pip install app\n")
+    assert first_place() == Path("install.sh")
 
 
 def test_files_that_install_nothing_are_passed_over(project):
     project.write("pyproject.toml", "[tool.ruff]\n")
     project.write("install.sh", "make install\n")
-    assert files.choose([], "2026-09-10") == Path("constraints.txt")
+    assert first_place() is None
 
 
 @pytest.mark.parametrize("name", ["ci.yml", "Makefile"])
@@ -116,7 +135,7 @@ def test_other_files_that_run_pip_are_refused(project, name):
     ],
 )
 def test_where_the_pin_of_a_build_tool_goes(project, name, text, chosen):
-    assert files.for_build_constraints(project.write(name, text)).name == chosen
+    assert places.for_build_constraints(Edits(), project.write(name, text)).name == chosen
 
 
 def test_a_lock_belongs_to_the_file_that_it_is_generated_from(project):

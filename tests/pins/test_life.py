@@ -133,6 +133,7 @@ def test_the_pin_that_blocks_a_newer_release_is_named(pinned, index):
     index.releases("helper", "1.0 2.0")
     index.release("lib", "1.2", "def run(): pass", needs=["helper>=2"])
     pinned.write("more.txt", "# caps\nhelper<2\n")
+    pinned.write("check.py", "import app, helper\napp.main()\n")
     assert "blocked by helper<2 at more.txt:2" in pinned.recheck("requirements.in", "more.txt").pins[0].reason
     result = pinned.recheck("requirements.in", "more.txt", canary="python check.py")
     assert statuses(result) == [("lib", "removable"), ("helper", "removable")]
@@ -141,7 +142,7 @@ def test_the_pin_that_blocks_a_newer_release_is_named(pinned, index):
 def test_caps_written_by_hand(incident, index):
     index.releases("old", "1.0 2.0")
     incident.write("requirements.in", "app<9\nlib<1.1\nold>=1,<2  # once broken\n")
-    assert statuses(incident.recheck("requirements.in", canary=CANARY, apply=True)) == [
+    assert statuses(incident.recheck("requirements.in", canary=f"python -c 'import old'; {CANARY}", apply=True)) == [
         ("lib", "needed"),
         ("old", "removable"),
     ]
@@ -171,8 +172,8 @@ def test_companions_are_pinned_and_freed_together(index, project):
     project.write("requirements.in", "meta>=1\n")
     project.bisect(IMPORT_LIB, apply=True)
     assert [line for line in project.read("requirements.in").split("\n") if line[:1] != "#"] == [
-        "meta==1.0",
-        "lib==1.0",
+        "meta>=1",
+        "lib<1.1",
         "",
     ]
     index.release("lib", "1.2")

@@ -18,6 +18,7 @@ from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
 from bisect_deps.model.runs import RunLog
+from bisect_deps.pins.checking.checker import Checker
 from bisect_deps.search.judges.plain import MakeJudge
 from bisect_deps.sides.pythons import Pythons
 from bisect_deps.sides.resolving import Resolver
@@ -129,6 +130,12 @@ def open_trials(
         searched=searched,
     )
     return TrialParts(planner, requirements, library, scheduler, opened.driver)
+
+
+def open_checker(invocation: Invocation, groundwork: Groundwork) -> Checker:
+    resolver = groundwork.resolver
+    scratch = groundwork.workspace.subfolder("scratch")
+    return Checker(invocation.uv, resolver.python, resolver.target, invocation.environ, scratch, invocation.announcer)
 
 
 def _note_last_writes(journal: Journal) -> None:

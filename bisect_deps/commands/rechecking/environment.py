@@ -1,13 +1,13 @@
-"""The environment in which a pin is tested: what its files resolve to, with the pin in force."""
+"""Puts a pin in force in an environment that the files did not resolve to: one from --env, or a build's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bisect_deps.installs.store import Store
-from bisect_deps.model.packages import Key, Mix, Need, Package, Snapshot
-from bisect_deps.pins.editor import Editor, Entry
+from bisect_deps.model.packages import Key, Mix, Need, Package
+from bisect_deps.pins.editor import Entry
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import fit
 from bisect_deps.sides.build_tools import with_build_tools
@@ -23,30 +23,6 @@ def key_of(entry: Entry, consumer: str | None) -> Key:
     if entry.for_builds:
         return Key(entry.name, consumer or "")
     return Key(entry.name)
-
-
-def resolve_files(resolver: Resolver, editors: Iterable[Editor]) -> Snapshot:
-    """Resolve what the files ask for, unless --env gives the environment."""
-    if resolver.options.env:
-        return resolver.side(resolver.options.env)
-    groups = {None, "dev", *resolver.target.extras, *resolver.target.groups}
-    paths = list(resolver.options.requirements)
-    lines = []
-    constraints = []
-    for editor in editors:
-        if editor.uv_can_read:
-            paths.append(str(editor.path))
-        paths += editor.requirement_files()
-        for entry in editor.entries():
-            if entry.for_builds:
-                continue
-            if entry.is_constraint:
-                constraints.append(str(entry.requirement))
-            elif entry.group in groups and not editor.uv_can_read:
-                lines.append(str(entry.requirement))
-    if not paths and not lines:  # a constraints file on its own
-        lines = constraints
-    return resolver.resolve(replace(resolver.wanting(paths, lines), constraints=tuple(constraints)), None)
 
 
 def with_build_tool(mix: Mix, tool: Key, resolver: Resolver, store: Store) -> Mix:

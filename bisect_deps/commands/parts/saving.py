@@ -1,0 +1,55 @@
+"""Turns edits into a patch, and makes them when asked to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisect_deps.commands.parts.invocation import Invocation
+from bisect_deps.pins.edited_file import EditedFile
+from bisect_deps.pins.editor import CannotEdit
+from bisect_deps.pins.edits import Edits
+from bisect_deps.pins.files import locks_beside
+from bisect_deps.pins.patch import make_patch
+from bisect_deps.textfile import write_atomically
+
+
+@dataclass(frozen=True)
+class Saved:
+    patch: str
+    applied: bool
+
+
+def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]) -> Saved:
+    """Return the patch, and with --apply make the edits. `locks` are part of them only with --relock."""
+    options, announcer = invocation.options, invocation.announcer
+    files: list[EditedFile] = list(edits.changed)
+    relocked = {path.resolve(): content for path, content in locks.items()} if options.relock and files else {}
+    for path, content in relocked.items():
+        lock = EditedFile(path)
+        lock.replace_content(content)
+        files.append(lock)
+    for editor in edits.changed:
+        for path, command in locks_beside(editor.path):
+            if path.resolve() not in relocked:
+                announcer.note(_about_stale_lock(path, command, was_asked=options.relock))
+    try:
+        files = [file.merged_with_disk() for file in files]
+    except CannotEdit as error:
+        announcer.warning(f"nothing was applied, and the patch is for the file as it was: {error}")
+        return Saved(make_patch(files, invocation.redactor), applied=False)
+    patch = make_patch(files, invocation.redactor)
+    if options.apply:
+        for file in files:
+            if file.is_changed:
+                write_atomically(file.path, file.content)
+    return Saved(patch, options.apply)
+
+
+def _about_stale_lock(lock: Path, command: str, *, was_asked: bool) -> str:
+    name = os.path.relpath(lock)
+    if was_asked:
+        return f"{name} could not be regenerated here; relock it with: {command}"
+    return f"{name} is generated, and only --relock edits it; relock it with: {command}"

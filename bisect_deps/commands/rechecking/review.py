@@ -1,0 +1,200 @@
+"""Tests the pins that have one setting. They share their runs, so a baseline that fails is run once."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from bisect_deps.commands.parts.invocation import Invocation
+from bisect_deps.commands.parts.trials import check_for, lay_groundwork, open_checker, open_trials
+from bisect_deps.commands.rechecking.environment import key_of, need_of, with_build_tool, with_pins
+from bisect_deps.commands.rechecking.pins import PinInFile
+from bisect_deps.commands.rechecking.project import Project, ResolvingUnpinner, mix_of
+from bisect_deps.installs.clashes import KnownSide
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.options import Options
+from bisect_deps.model.packages import ChangeKind, Key, Mix, Package, Snapshot, normalise, parse_version
+from bisect_deps.model.readings import Threshold, Verdict
+from bisect_deps.model.results import PinStatus
+from bisect_deps.model.sides import Sides
+from bisect_deps.pins.editor import Entry
+from bisect_deps.pins.specifiers import holds_back, is_exact
+from bisect_deps.pins.survey import entries_for
+from bisect_deps.search.catalogue import Catalogue
+from bisect_deps.search.judges.metric import MetricJudge
+from bisect_deps.search.judges.plain import Judge, MakeJudge, PatientJudge
+from bisect_deps.search.problem import Problem
+from bisect_deps.search.recheck import Finding, FittingUnpinner, Question, Unpinner, examine, newest_release
+from bisect_deps.search.tester import Tester
+from bisect_deps.sides.localising import with_project
+from bisect_deps.sides.pythons import choose_pythons
+
+
+class Review:
+    def __init__(
+        self, invocation: Invocation, project: Project, pins: Sequence[PinInFile], threshold: Threshold | None
+    ) -> None:
+        options = self._options = invocation.options
+        self._announcer = invocation.announcer
+        self._project = project
+        self._pins = pins
+        self._make_judge = _judge_for(options, threshold)
+        pythons = choose_pythons(invocation.uv, options)
+        purpose = f"recheck {pins[0].record.package}"
+        self._groundwork = lay_groundwork(invocation, check_for(options), pythons, purpose)
+        self._checker = open_checker(invocation, self._groundwork)
+        self._applies = self._checker.target.applies
+        snapshot = self._first_snapshot()
+        self._start = replace(snapshot.mix, wheel_libs=not options.no_wheel_libs)
+        invocation.redactor.exempt(word for package in snapshot.packages for word in (package.name, package.version))
+        searched = frozenset(name for pin in pins for name in pin.packages)
+        sides = [KnownSide(self._start, snapshot)]
+        self._trials = open_trials(invocation, self._groundwork, sides, searched, self._make_judge)
+
+    @property
+    def canary_runs(self) -> int:
+        return self._trials.scheduler.canary_runs
+
+    def finish(self) -> None:
+        self._groundwork.journal.forget()  # the next recheck asks what has changed since, which no stored run can say
+
+    def test(self, pin: PinInFile) -> Finding | None:
+        """Test a pin, and take it out of the project's edits if it can go. A cap that keeps nothing out gives None."""
+        options, record = self._options, pin.record
+        entries = self._entries_of(pin)
+        if not entries:
+            return None if pin.by_hand else Finding(PinStatus.UNKNOWN, "the comment is there, but its pin is not")
+        start = self._environment(pin)
+        problem = Problem(Sides(start, start), options.declared_groups, options.held)
+        catalogue = Catalogue(problem, self._trials.library)
+        control = with_pins(catalogue, start, entries, record.consumer)
+        if not control:
+            reason = f"the environment cannot hold {entries[0].requirement}; give one with --env"
+            return Finding(PinStatus.UNKNOWN, reason)
+        question = self._question(pin, entries[0], control)
+        newest = newest_release(catalogue, question)
+        if pin.by_hand and need_of(entries[0]).is_met_by(newest):
+            return None
+        if not start.get(question.pinned.key) and not options.env:
+            reason = f"the files install no {question.pinned.name} here; name its extra or group, or give --env"
+            return Finding(PinStatus.UNKNOWN, reason)
+
+        setup = f" (after --setup {options.setup})" if options.setup else ""
+        self._announcer.note(
+            f"{pin.file}:{pin.line}: testing {record.package} with: {options.canary or options.recipe}{setup}"
+        )
+        scheduler = self._trials.scheduler
+        tester = Tester(scheduler, self._make_judge(Sides.around(control, "as pinned"), scheduler.log))
+        if pin.by_hand and tester.verdict(control) is Verdict.PASS and not self._is_used(record.package, control):
+            return Finding(PinStatus.UNKNOWN, f"the canary never uses {record.package}, so a pass would say nothing")
+        unpinner: Unpinner = FittingUnpinner(catalogue, question)
+        if not options.env and not record.for_builds:
+            unpinner = ResolvingUnpinner(self._project, self._checker, pin, question, newest.version)
+        finding = examine(tester, catalogue, question, unpinner)
+        if finding.status is PinStatus.REMOVABLE:
+            self._take_out(pin, finding, control)
+        return finding
+
+    def _first_snapshot(self) -> Snapshot:
+        """Return the environment that --env gives, or else what the files resolve to, with the project itself."""
+        options = self._options
+        if options.env:
+            snapshot = self._groundwork.resolver.side(options.env)
+        else:
+            resolution = self._project.resolve(self._checker)
+            for note in resolution.notes:
+                self._announcer.note(note)
+            snapshot = Snapshot("the files", tuple(resolution.packages.values()))
+        built = [str(editor.path.parent) for editor in self._project.editors if editor.builds_a_package]
+        has_project = any(package.is_local for package in snapshot.packages)
+        folder = options.project or (built[0] if built and not has_project and not options.env else None)
+        return with_project(snapshot, folder, self._groundwork.store.base, self._announcer)
+
+    def _environment(self, pin: PinInFile) -> Mix:
+        """Return the environment without the pins that have been found to be removable so far."""
+        if self._options.env or not self._project.lifted:
+            mix = self._start.swap(self._project.lifted)
+        else:
+            mix = mix_of(self._project.resolve(self._checker), like=self._start.swap(self._project.lifted))
+        if pin.record.for_builds:
+            tool = Key(pin.record.package, pin.record.consumer or "")
+            return with_build_tool(mix, tool, self._groundwork.resolver, self._groundwork.store)
+        return mix
+
+    def _entries_of(self, pin: PinInFile) -> list[Entry]:
+        """Return the first entry for each package that the pin limits."""
+        editor = self._project.edits.open(pin.path)
+        names = dict.fromkeys(limit.name for limit in pin.record.pins) or pin.packages
+        entries = []
+        for name in names:
+            own = entries_for(editor, name, self._applies, for_builds=pin.record.for_builds)
+            entries += [entry for entry in own if entry.requirement.specifier or entry.requirement.url][:1]
+        return entries
+
+    def _question(self, pin: PinInFile, lead: Entry, control: Mix) -> Question:
+        record = pin.record
+        pinned = control.by_key[key_of(lead, record.consumer)]
+        consumer = normalise(self._options.needed_by or record.consumer or "")
+        ours = [other for other in self._pins if not other.by_hand]
+        others_first_bad = [_first_bad(other, control) for other in ours if other is not pin]
+        adds_back = record.change == ChangeKind.REMOVED
+        limit = record.pins[0].specifier if record.pins else str(lead.requirement.specifier)
+        return Question(
+            control=control,
+            pinned=pinned,
+            limits=tuple(need_of(entry) for entry in self._other_entries(pin, consumer)),
+            first_bad=_first_bad(pin, control),
+            consumer=control.named(consumer),
+            consumer_version=record.consumer_version if consumer == record.consumer else None,
+            consumer_may_move=not any(consumer == other.record.package for other in ours),
+            adds_back=adds_back,
+            holds_back=pin.by_hand or (holds_back(limit) and not adds_back),
+            others_first_bad=tuple(package for package in others_first_bad if package),
+        )
+
+    def _other_entries(self, pin: PinInFile, consumer: str) -> list[Entry]:
+        """Return the entries that stay in force once the pin is gone. An exact pin on the consumer would move."""
+        found = []
+        for editor in self._project.editors:
+            for entry in editor.entries():
+                moves = entry.name in pin.packages or (entry.name == consumer and is_exact(entry.requirement.specifier))
+                if not moves and not entry.for_builds and self._applies(str(entry.requirement.marker or "")):
+                    found.append(entry)
+        return found
+
+    def _is_used(self, name: str, control: Mix) -> bool:
+        """Whether the control's run may have used the package: it imported it, or started one of its programs."""
+        seen = self._trials.scheduler.log.last(control)
+        contents = self._trials.planner.contents(control).get(name)
+        if not seen or not contents or name in (seen.loaded or ()):
+            return True
+        programs = {path.rpartition("/")[2] for path in contents.files if "/bin/" in path and path.startswith("..")}
+        words = shlex.shlex(self._groundwork.check.command, punctuation_chars=True)
+        words.quotes = ""  # which may not balance
+        return not programs.isdisjoint(words)
+
+    def _take_out(self, pin: PinInFile, finding: Finding, control: Mix) -> None:
+        assert finding.passing
+        self._project.take_out(pin, finding, self._applies)
+        self._project.lifted.update({change.key: change.bad for change in control.changes_to(finding.passing)})
+        if self._options.relock:
+            self._project.locks = self._project.resolve(self._checker).locks
+
+
+def _first_bad(pin: PinInFile, control: Mix) -> Package | None:
+    record = pin.record
+    if not record.first_bad or not parse_version(record.first_bad):
+        return None
+    key = Key(record.package, (record.consumer or "") if record.for_builds else "")
+    # An added culprit is not in the control: its pin is on what brings it in.
+    return (control.get(key) or Package(record.package)).at(record.first_bad)
+
+
+def _judge_for(options: Options, threshold: Threshold | None) -> MakeJudge:
+    if not options.metric:
+        return PatientJudge if options.flaky else Judge
+    if not threshold:
+        raise BisectError("--metric needs the threshold that a pin's comment records; let the canary assert instead")
+    return partial(MetricJudge, threshold=threshold)

@@ -1,0 +1,124 @@
+"""Chooses the files that an edit goes in."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bisect_deps.model.errors import BisectError, input_error
+from bisect_deps.model.options import Options
+from bisect_deps.pins.editor import Arrival, Editor, Entry
+from bisect_deps.pins.editors import all_editors
+from bisect_deps.pins.edits import Edits
+from bisect_deps.pins.files import open_editor
+from bisect_deps.pins.forms import Habit
+from bisect_deps.pins.specifiers import is_exact
+from bisect_deps.snapshots.recognition import relock_command
+
+NEW_FILE = Path("constraints.txt")
+_LARGEST_LOCK = 64 * 1024 * 1024  # bytes; a larger side is a log, and is not worth reading for a header
+
+Place = Sequence[Path]  # files that take the edit together
+
+
+def check_named_files(options: Options) -> None:
+    """Raise if a file of --pin-in cannot take a pin. Call it before the search, so that a mistake costs no run."""
+    for name in options.pin_in:
+        path = Path(name)
+        if not path.exists() and "constraint" not in path.name:
+            raise input_error(name, None, "--pin-in names a file that does not exist")
+        open_editor(path).check()
+
+
+def places_for(arrivals: Sequence[Arrival], options: Options, bad_side: str) -> list[Place]:
+    """Return the places to try, best first: a library's metadata, then the files through which the culprits arrive."""
+    if options.pin_in:
+        return [[Path(name) for name in options.pin_in]]
+    edits = Edits()
+    sources = _editable([*map(Path, options.requirements), *_sources_of(Path(bad_side))], edits)
+    usual = _editable(list(_usual_files(Path(options.project or "."))), edits)
+    files = list(dict.fromkeys([*sources, *usual]))
+    published = [editor for editor in files if any(editor.publishes(arrival) for arrival in arrivals)]
+    reaching = [editor for editor in files if _reaches(edits, editor, arrivals)]
+    places: list[Place] = []
+    for editor in dict.fromkeys([*published, *reaching]) or files[:1]:
+        # What the user installs from must not go on asking for the bad release.
+        pinning = [source for source in sources if source is not editor and _pins_any(edits, source, arrivals)]
+        places.append([editor.path, *(source.path for source in pinning)])
+    return places
+
+
+def habit_of(edits: Edits, root: Path, arrival: Arrival) -> Habit:
+    editor = edits.open(root)
+    is_published = editor.publishes(arrival)
+    entries = [entry for entry in _entries(edits, editor) if not entry.requirement.url]
+    own = [entry for entry in entries if entry.name == arrival.name]
+    if is_published and not own:
+        return Habit(is_published=True)
+    exact = [entry for entry in own or entries if is_exact(entry.requirement.specifier)]
+    return Habit(
+        is_published, pins_exactly=2 * len(exact) > len(own or entries), names_companions=editor.names_companions
+    )
+
+
+def for_build_constraints(edits: Edits, path: Path) -> Path:
+    """Return the file for a build tool's pin: this one if builds obey it, or else one beside it."""
+    if edits.open(path).holds_build_constraints:
+        return path
+    return path.with_name("build-constraints.txt")
+
+
+def _editable(paths: Sequence[Path], edits: Edits) -> list[Editor]:
+    """Open those of the files that have a say in what is installed, and that we understand."""
+    editors = []
+    for path in paths:
+        with suppress(BisectError):
+            if path.is_file() and edits.open(path).declares_dependencies:
+                _entries(edits, edits.open(path))
+                editors.append(edits.open(path))
+    return list(dict.fromkeys(editors))
+
+
+def _entries(edits: Edits, editor: Editor) -> list[Entry]:
+    return [entry for each in edits.with_includes([editor.path]) for entry in each.entries()]
+
+
+def _reaches(edits: Edits, editor: Editor, arrivals: Sequence[Arrival]) -> bool:
+    asked = {entry.name for entry in _entries(edits, editor)}
+    return any(asked & arrival.names for arrival in arrivals)
+
+
+def _pins_any(edits: Edits, editor: Editor, arrivals: Sequence[Arrival]) -> bool:
+    pinned = {entry.name for entry in _entries(edits, editor) if is_exact(entry.requirement.specifier)}
+    return any(arrival.name in pinned for arrival in arrivals)
+
+
+def _usual_files(project: Path) -> Iterator[Path]:
+    turns: dict[str, int] = {}
+    for editor in all_editors():
+        turns.update(editor.usual_places)
+    for folder in dict.fromkeys([project, Path()]):
+        for pattern in sorted(turns, key=lambda pattern: turns[pattern]):
+            yield from sorted(folder.glob(pattern))
+
+
+def _sources_of(side: Path) -> Iterator[Path]:
+    """Yield the files that a side may have been generated from, if it is a lock."""
+    if not side.is_file() or side.stat().st_size >= _LARGEST_LOCK:
+        return
+    command = relock_command(side)
+    if not command:
+        return
+    names = _sources_named_in(command) or [f"{side.stem}.in", "pyproject.toml"]
+    project = Path.cwd().resolve()
+    for name in names:
+        for path in Path(name), side.parent / name:
+            if path.resolve().is_relative_to(project):  # a lock's header must not send an edit elsewhere
+                yield path
+
+
+def _sources_named_in(command: str) -> list[str]:
+    without_quotes = command.replace("'", " ").replace('"', " ")  # they may not balance
+    return [word for word in shlex.split(without_quotes) if word.endswith((".in", ".toml"))]
