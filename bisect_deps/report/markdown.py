@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from bisect_deps.model.results import CheckedPin, Consumer, Culprit, Machine, Outcome, Recheck, Result
-from bisect_deps.report import words
+from bisect_deps.model.results import CheckedPin, Consumer, Culprit, Fix, Machine, Outcome, PinStatus, Recheck, Result
+from bisect_deps.report import fixes, words
 from bisect_deps.report.markup import MOST_ROWS, bullets, code, code_cell, fenced, link, prose, table
+from bisect_deps.report.text import counted
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
+MOST_TESTS = 10
 
 
 def to_markdown(answer: Result | Recheck) -> str:
@@ -33,12 +35,10 @@ def _as_much_as_fits(blocks: Iterable[str]) -> str:
 
 
 def _result(result: Result) -> Iterator[str]:
-    if result.outcome is not Outcome.FOUND:
+    if result.outcome is Outcome.FOUND:
+        yield from _found(result)
+    else:
         yield from _not_found(result)
-    for culprit in result.culprits:
-        yield from _finding(culprit)
-        yield from _proof(culprit, result)
-        yield from _fix(culprit, result)
     if result.suspects:
         yield "### Suspects left"
         yield bullets([code(words.change(suspect)) for suspect in result.suspects])
@@ -64,42 +64,111 @@ def _not_found(result: Result) -> Iterator[str]:
         yield prose(result.advice)
 
 
-def _finding(culprit: Culprit) -> Iterator[str]:
+def _found(result: Result) -> Iterator[str]:
+    """Lead with what a reviewer needs to decide: what fails, and the fix. The evidence follows."""
+    for culprit in result.culprits:
+        yield from _failure(culprit)
+    if result.fix:
+        yield from _fix(result.fix, result)
+    elif fixes.was_refused(result):
+        yield from _refusal(result)
+    else:
+        yield from _exact_pins(result)
+    if ways_forward := list(fixes.ways_forward(result, quote=code)):
+        yield "### The way forward"
+        yield bullets(ways_forward)
+    yield f"### Proof, {words.effort(result)}"
+    for culprit in result.culprits:
+        yield _facts(culprit)
+        yield _proof(culprit)
+
+
+def _failure(culprit: Culprit) -> Iterator[str]:
     yield f"## {prose(words.subject(culprit))} broke the canary"
+    if culprit.tests:
+        yield f"It breaks {counted(len(culprit.tests), 'test')}:"
+        yield bullets([code(test) for test in culprit.tests], most=MOST_TESTS)
+    if culprit.metric:
+        yield prose(f"The metric {words.metric_shift(culprit.metric)}.")
     yield fenced(culprit.error)
+
+
+def _fix(fix: Fix, result: Result) -> Iterator[str]:
+    yield "### Fix"
+    if files := fixes.files(result):
+        ending = ":" if fix.lines else "."
+        yield f"The edit is to {', '.join(code(file) for file in files)}{ending}"
+    if fix.lines:
+        yield fenced("\n".join(fix.lines))
+    yield prose(f"{fixes.moves(fix)} {fixes.check(fix)}")
+    yield from _advice(result)
+    yield from _removal_conditions(result)
+
+
+def _refusal(result: Result) -> Iterator[str]:
+    yield f"### {fixes.NO_EDIT}"
+    why, _, by_hand = (result.advice or "").partition("\n")
+    yield prose(why)
+    if by_hand:
+        yield fenced(by_hand)
+
+
+def _exact_pins(result: Result) -> Iterator[str]:
+    lines = [line for culprit in result.culprits for line in [*culprit.comment, *culprit.pin]]
+    if lines:
+        yield "### Pin"
+        yield fenced("\n".join(lines))
+    else:
+        yield "### What to do"
+    yield from _advice(result)
+    yield prose(fixes.verification(result))
+    yield fixes.looser_pins(result.culprits, quote=code) or ""
+    yield from _removal_conditions(result)
+
+
+def _advice(result: Result) -> Iterator[str]:
+    for sentence in fixes.advice(result):
+        yield prose(sentence)
+
+
+def _removal_conditions(result: Result) -> Iterator[str]:
+    for culprit in result.culprits:
+        if condition := fixes.removal_condition(culprit, result.fix):
+            yield f"**Remove it when** {code(condition)}. `bisect-deps recheck` tests that."
+
+
+def _facts(culprit: Culprit) -> str:
+    """Name the release, with a link to its page, and list what is known of it."""
+    name = prose(words.subject(culprit))
+    if page := culprit.links.get("page"):
+        name = link(name, page)
     facts = []
     if circumstances := words.circumstances(culprit):
         facts.append(prose(circumstances))
     facts += [prose(detail) for detail in words.details(culprit)]
-    if culprit.links:
-        facts.append(", ".join(link(label, url) for label, url in culprit.links.items()))
-    yield bullets(facts)
+    if links := [link(label, url) for label, url in culprit.links.items() if label != "page"]:
+        facts.append(", ".join(links))
+    return f"**{name}**\n\n{bullets(facts)}".rstrip()
 
 
-def _proof(culprit: Culprit, result: Result) -> Iterator[str]:
-    yield f"### Proof, {words.effort(result)}"
-    rows = [[code_cell(proof.mix), words.VERDICTS[proof.verdict]] for proof in culprit.proof]
-    yield table(["Mix", "Canary"], rows)
-
-
-def _fix(culprit: Culprit, result: Result) -> Iterator[str]:
-    if culprit.pin:
-        yield "### Pin"
-        yield fenced("\n".join([*culprit.comment, *culprit.pin]))
-    else:
-        yield "### What to do"
-    yield prose(f"{culprit.advice or ''} {words.verification(result)}")
-    if culprit.looser_pins:
-        yield words.looser_pins([code(pin) for pin in culprit.looser_pins])
-    if culprit.pin:
-        yield f"**Remove it when** {code(culprit.remove_when or '')}. `bisect-deps recheck` tests that."
+def _proof(culprit: Culprit) -> str:
+    has_holds = any(proof.holds for proof in culprit.proof)
+    rows = []
+    for proof in culprit.proof:
+        row = [code_cell(proof.mix)]
+        if has_holds:
+            row.append(", ".join(code_cell(release) for release in proof.holds))
+        rows.append([*row, words.VERDICTS[proof.verdict]])
+    if has_holds:
+        return table(["Mix", "Holds", "Canary"], rows)
+    return table(["Mix", "Canary"], rows)
 
 
 def _machine(machine: Machine) -> str:
     text = f"Python {machine.python}"
     if machine.driver:
         text += f"; {words.gpu_models(machine)}, driver {machine.driver}, CUDA {machine.cuda}"
-    return prose(f"{text}. Variables that we set: {', '.join(machine.changed_variables)}.")
+    return prose(f"{text}.")
 
 
 def _is_worth_reporting(culprit: Culprit) -> bool:
@@ -123,7 +192,8 @@ def _bug_report(culprit: Culprit, result: Result) -> str:
         lines.append(f"It shows through {_consumer(culprit.consumer)}")
     moved = ", ".join([culprit.package, *culprit.moves_with])
     lines.append(f"Only this differs between the two runs: {moved}.")
-    lines.append(f"Found with: {result.command}")
+    if result.command:
+        lines.append(f"Found with: {result.command}")
     return "\n".join(lines)
 
 
@@ -134,8 +204,10 @@ def _consumer(consumer: Consumer) -> str:
 
 def _recheck(recheck: Recheck) -> Iterator[str]:
     yield "## Pins, rechecked"
-    rows = [_pin_row(pin) for pin in recheck.pins[:MOST_ROWS]]
-    yield table(["Package", "Where", "Status", "Why"], rows)
+    removable_first = sorted(recheck.pins, key=lambda pin: pin.status is not PinStatus.REMOVABLE)
+    rows = [_pin_row(pin) for pin in removable_first]
+    for start in range(0, len(rows), MOST_ROWS):  # several tables, so that as many as fit are shown
+        yield table(["Package", "Where", "Status", "Why"], rows[start : start + MOST_ROWS])
     yield bullets([code(note) for note in recheck.notes])
 
 

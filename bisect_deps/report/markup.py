@@ -54,11 +54,11 @@ def link(label: str, url: str) -> str:
     return f"[{label}]({target})"
 
 
-def bullets(items: list[str]) -> str:
+def bullets(items: list[str], *, most: int = MOST_ROWS) -> str:
     """Make a list of items that are Markdown already. A long one is cut short, and says so."""
-    rows = [f"- {item}" for item in items[:MOST_ROWS]]
-    if len(items) > MOST_ROWS:
-        rows.append(f"- and {len(items) - MOST_ROWS} more")
+    rows = [f"- {item}" for item in items[:most]]
+    if len(items) > most:
+        rows.append(f"- and {len(items) - most} more")
     return "\n".join(rows)
 
 

@@ -9,14 +9,15 @@ from rich.console import Console
 from rich.text import Text
 
 from bisect_deps.model.diffs import ListedChange
-from bisect_deps.model.results import Culprit, Machine, Outcome, PinStatus, Proof, Recheck, Result, Trial
-from bisect_deps.report import words
+from bisect_deps.model.results import Culprit, Fix, Machine, Outcome, PinStatus, Proof, Recheck, Result, Trial
+from bisect_deps.report import fixes, words
 from bisect_deps.report.styles import VERDICT_STYLES, blank_line, styled
 from bisect_deps.report.text import counted
 from bisect_deps.report.timeline import draw_timeline
 
 STATUS_STYLES = {PinStatus.NEEDED: "bold", PinStatus.REMOVABLE: "bold green", PinStatus.UNKNOWN: "bold yellow"}
 MOST_SUSPECTS = 30
+MOST_TESTS = 3
 
 
 def show(answer: Result | Recheck, *, to_stderr: bool) -> None:
@@ -33,12 +34,13 @@ def _result(result: Result, width: int) -> Iterator[Text]:
         for culprit in result.culprits:
             yield from _finding(culprit, width)
         yield from _proof(result)
-        yield from _fix(result)
+        yield from _what_to_do(result)
+        yield from _section("The way forward", list(fixes.ways_forward(result)))
     else:
         yield from _not_found(result)
     yield from _suspects(result.suspects)
     yield from _metric(result.trials)
-    yield from _notes(words.remarks(result))
+    yield from _section("Notes", words.remarks(result))
     yield from _footer(result)
 
 
@@ -52,6 +54,12 @@ def _finding(culprit: Culprit, width: int) -> Iterator[Text]:
         headline += styled(f" ({circumstances})")
     yield headline
     yield styled(f"  {culprit.error}", "red")
+    for test in culprit.tests[:MOST_TESTS]:
+        yield styled(f"  breaks {test}")
+    if len(culprit.tests) > MOST_TESTS:
+        yield styled(f"  and {counted(len(culprit.tests) - MOST_TESTS, 'more test')}")
+    if culprit.metric:
+        yield styled(f"  {words.metric_shift(culprit.metric)}")
     for detail in words.details(culprit):
         yield styled(f"  {detail}")
     yield from draw_timeline(culprit.timeline, width)
@@ -60,51 +68,63 @@ def _finding(culprit: Culprit, width: int) -> Iterator[Text]:
 
 def _proof(result: Result) -> Iterator[Text]:
     yield styled("Proof", "bold") + styled(f", {words.effort(result)}")
-    for proof in _distinct_proofs(result.culprits):
-        verdict = styled(f"  {words.VERDICTS[proof.verdict]:8}", VERDICT_STYLES[proof.verdict])
+    proofs = _distinct_proofs(result.culprits)
+    width = max((len(words.VERDICTS[proof.verdict]) for proof in proofs), default=0)
+    for proof in proofs:
+        verdict = styled(f"  {words.VERDICTS[proof.verdict]:{width}}  ", VERDICT_STYLES[proof.verdict])
         yield verdict + styled(proof.mix)
 
 
 def _distinct_proofs(culprits: list[Culprit]) -> list[Proof]:
     """List the mixes that prove the culprits. One that serves several is listed once."""
-    proofs = []
-    for culprit in culprits:
-        for proof in culprit.proof:
-            if proof not in proofs:
-                proofs.append(proof)
-    return proofs
+    proofs = {(proof.mix, proof.verdict, proof.log): proof for culprit in culprits for proof in culprit.proof}
+    return list(proofs.values())
 
 
-def _fix(result: Result) -> Iterator[Text]:
+def _what_to_do(result: Result) -> Iterator[Text]:
+    if result.fix:
+        yield from _fix(result.fix, result)
+    elif fixes.was_refused(result):
+        yield styled("\n") + styled(fixes.NO_EDIT, "bold yellow")
+        yield from _indented([result.advice or ""], "bold")
+    else:
+        yield from _exact_pins(result)
+
+
+def _fix(fix: Fix, result: Result) -> Iterator[Text]:
+    yield _heading("Fix")
+    if fix.lines:
+        yield from _indented(fix.lines, "bold")
+        yield blank_line()
+    sentences = [fixes.moves(fix), fixes.check(fix), *fixes.advice(result)]
+    for culprit in result.culprits:
+        if condition := fixes.removal_condition(culprit, fix):
+            sentences.append(f"Remove it when {condition}.")
+    yield from _indented([*sentences, _what_was_written(result)])
+
+
+def _exact_pins(result: Result) -> Iterator[Text]:
     has_pins = any(culprit.pin for culprit in result.culprits)
     yield _heading("Pin" if has_pins else "What to do")
     for culprit in result.culprits:
-        for comment in culprit.comment:
-            yield styled(f"  {comment}", "dim")
-        for pin in culprit.pin:
-            yield styled(f"  {pin}", "bold")
+        yield from _indented(culprit.comment, "dim")
+        yield from _indented(culprit.pin, "bold")
     if has_pins:
         yield blank_line()
-    sentences = _about_the_fix(result, has_pins=has_pins)
-    yield styled("\n".join(f"  {sentence}" for sentence in sentences))
-
-
-def _about_the_fix(result: Result, *, has_pins: bool) -> list[str]:
-    sentences = [culprit.advice for culprit in result.culprits if culprit.advice]
+    sentences = fixes.advice(result)
     if has_pins or result.fix_verified:
-        sentences.append(words.verification(result))
-    looser_pins = []
-    for culprit in result.culprits:
-        looser_pins += culprit.looser_pins
-    if looser_pins:
-        sentences.append(words.looser_pins(looser_pins))
+        sentences.append(fixes.verification(result))
+    if looser_pins := fixes.looser_pins(result.culprits):
+        sentences.append(looser_pins)
     if result.pinned_in:
-        sentences.append(_where_the_pins_go(result))
-    return sentences
+        sentences.append(_what_was_written(result))
+    yield from _indented(sentences)
 
 
-def _where_the_pins_go(result: Result) -> str:
-    files = ", ".join(result.pinned_in)
+def _what_was_written(result: Result) -> str:
+    files = ", ".join(fixes.files(result)) or "your files"
+    if result.patch is None:
+        return f"Nothing was written; --patch FILE or --apply writes this edit of {files}."
     if not result.patch:
         return f"Nothing to change in {files}."
     if result.applied:
@@ -142,12 +162,17 @@ def _metric(trials: list[Trial]) -> Iterator[Text]:
         yield styled(f"  {trial.value:<10g} {trial.description}")
 
 
-def _notes(remarks: list[str]) -> Iterator[Text]:
-    if not remarks:
+def _section(title: str, lines: list[str]) -> Iterator[Text]:
+    if not lines:
         return
-    yield _heading("Notes")
-    for remark in remarks:
-        yield styled(f"  {remark}")
+    yield _heading(title)
+    yield from _indented(lines)
+
+
+def _indented(texts: list[str], style: str = "") -> Iterator[Text]:
+    for text in texts:
+        for line in text.split("\n"):
+            yield styled(f"  {line}", style)
 
 
 def _footer(result: Result) -> Iterator[Text]:

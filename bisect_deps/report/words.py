@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from bisect_deps.model.diffs import Difference, ListedChange
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Conflict, Culprit, Machine, Outcome, Result
+from bisect_deps.model.results import Conflict, Culprit, Machine, MetricShift, Outcome, Result
 from bisect_deps.report.text import counted
 
 VERDICTS = {
@@ -101,15 +101,8 @@ def effort(result: Result) -> str:
     return text
 
 
-def verification(result: Result) -> str:
-    """Say whether the fix was seen to work."""
-    if result.fix_verified:
-        return "The canary passed on BAD with exactly this."
-    return "Not verified: the canary was not seen to pass on BAD with this."
-
-
-def looser_pins(pins: list[str]) -> str:
-    return f"Looser, and not tested: {' or '.join(pins)}"
+def metric_shift(shift: MetricShift) -> str:
+    return f"{shift.name} went from {shift.good:.10g} to {shift.bad:.10g}"
 
 
 def gpu_models(machine: Machine) -> str:
