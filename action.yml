@@ -2,7 +2,7 @@ name: bisect-deps
 description: Find the dependency release that broke CI and open a pull request that pins it, or recheck old pins.
 inputs:
   command:
-    description: bisect or recheck
+    description: bisect, recheck or open-pull-request
     default: bisect
   good:
     description: The side that passed, such as the last green run's freeze
@@ -15,8 +15,12 @@ inputs:
   options:
     description: More words for the command line, one a line
   pull-request:
-    description: Whether to open a pull request
+    description: Whether bisect or recheck opens the pull request itself. Say false, and open it from a second job.
     default: "true"
+  folder:
+    description: For open-pull-request, where the first job's artifact was downloaded
+  base:
+    description: The branch that the pull request targets. By default, the one that failed.
   token:
     description: A token that may push a branch and open a pull request
     default: ${{ github.token }}
@@ -27,14 +31,19 @@ outputs:
   report:
     description: The path of the JSON report
     value: ${{ steps.run.outputs.report }}
+  folder:
+    description: The folder with the report, the body and the patch, to upload for open-pull-request
+    value: ${{ steps.run.outputs.folder }}
 runs:
   using: composite
   steps:
-    - shell: bash
+    - if: inputs.command != 'open-pull-request'
+      shell: bash
       run: |
         python3 -m venv "$RUNNER_TEMP/bisect-deps"
         "$RUNNER_TEMP/bisect-deps/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
     - id: run
+      if: inputs.command != 'open-pull-request'
       shell: bash
       env:
         INPUT_COMMAND: ${{ inputs.command }}
@@ -43,6 +52,12 @@ runs:
         INPUT_CANARY: ${{ inputs.canary }}
         INPUT_FILES: ${{ inputs.files }}
         INPUT_OPTIONS: ${{ inputs.options }}
-        INPUT_PULL_REQUEST: ${{ inputs.pull-request }}
-        INPUT_TOKEN: ${{ inputs.token }}
       run: bash "$GITHUB_ACTION_PATH/action/run.sh" "$RUNNER_TEMP/bisect-deps/bin/python"
+    # The only step that is given the token.
+    - if: inputs.command == 'open-pull-request' || inputs.pull-request == 'true'
+      shell: bash
+      env:
+        INPUT_FOLDER: ${{ steps.run.outputs.folder || inputs.folder }}
+        INPUT_BASE: ${{ inputs.base }}
+        GH_TOKEN: ${{ inputs.token }}
+      run: python3 -E -s -B "$GITHUB_ACTION_PATH/action/open_pull_request.py"

@@ -4,9 +4,9 @@ on:
   schedule:
     - cron: "0 4 * * 1"
 permissions:
-  contents: write
-  pull-requests: write
+  contents: read
 jobs:
+  # This job runs other people's new releases, so it can only read.
   recheck:
     runs-on: ubuntu-latest
     steps:
@@ -16,7 +16,33 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - uses: ./.github/actions/bisect-deps # a copy or submodule of this repository; or OWNER/bisect-deps@REF
+      - id: recheck
+        uses: ./.github/actions/bisect-deps # a copy or submodule of this repository; or OWNER/bisect-deps@REF
         with:
           command: recheck
           files: requirements.in
+          pull-request: false
+      - uses: actions/upload-artifact@v4
+        with:
+          name: bisect-deps
+          path: ${{ steps.recheck.outputs.folder }}
+
+  # This job can write, so it installs nothing and runs none of the project's code.
+  pull-request:
+    needs: recheck
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: bisect-deps
+          path: ${{ runner.temp }}/bisect-deps-report
+      - uses: ./.github/actions/bisect-deps
+        with:
+          command: open-pull-request
+          folder: ${{ runner.temp }}/bisect-deps-report
