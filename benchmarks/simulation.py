@@ -112,6 +112,13 @@ class WorldFacts:
         packages = [package for package in self.world.releases[change.key.name] if package]
         return [Release(package) for package in sorted(packages, key=lambda package: package.parsed_version)]
 
+    def newest_suiting(self, releases, settled):
+        for package in reversed(releases):
+            needs = [need for need in self.world.needs.get(package, []) if need.key in settled]
+            if all(need.is_met_by(settled[need.key]) for need in needs):
+                return package
+        return None
+
     def requirers(self, side: Mix, name: str):
         needs = self.needs_of(side.installed)
         return [package.name for package in needs if any(need.name == name for need in needs[package])]
@@ -120,6 +127,12 @@ class WorldFacts:
         return {Key(name): clues for name, clues in self.world.clues.items()}
 
     def first_bad_looking(self, failing, releases):
+        return None
+
+    def consumer(self, failing, culprits):
+        return None
+
+    def first_adapted_looking(self, failing, culprit, releases):
         return None
 
     def mix_at(self, waypoint, like):

@@ -6,6 +6,8 @@ import re
 
 from bisect_deps.model.packages import normalise
 
+PACKAGES_FOLDER = re.compile(r"(?:site|dist)-packages/")
+
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\.\w+)*")  # lib, or lib.core.start
 _QUOTED_NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
 _LIBRARY = re.compile(r"[\w.+-]+\.(?:so|dylib)\b[.\d]*")  # libcudart.so.12
@@ -50,7 +52,7 @@ def names_in_deprecations(output: str) -> set[str]:
     """Return the names in deprecation warnings, and the modules that they were issued in."""
     names: set[str] = set()
     for line in _DEPRECATION_LINE.findall(output):
-        from_module_on = line.rpartition("site-packages/")[2]
+        from_module_on = PACKAGES_FOLDER.split(line)[-1]
         names |= names_in(from_module_on.replace("/", "."))
     return names
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from bisect_deps.evidence.failures import Frame, Raised, exception_chain, last_words
 from bisect_deps.evidence.listings import Listing
-from bisect_deps.evidence.names import words_in
+from bisect_deps.evidence.names import PACKAGES_FOLDER, words_in
 from bisect_deps.evidence.symbols import SearchTerms, search_terms
 from bisect_deps.model.observations import Observation, Stage
 
@@ -94,8 +94,8 @@ class FailedRun(RunWithFiles):
 
     def package_file(self, frame: Frame) -> PackageFile | None:
         """Return the frame's file, if an installed package owns it."""
-        _, site_packages, path = frame.file.rpartition("site-packages/")
-        if not site_packages:
+        *folders, path = PACKAGES_FOLDER.split(frame.file)
+        if not folders:
             return None
         for name, listing in self.listings.items():
             if path in listing.files:

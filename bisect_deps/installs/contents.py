@@ -93,6 +93,12 @@ class Contents:
             return _read_record(record)
         return dict.fromkeys(self._unrecorded_files(), "")
 
+    @cached_property
+    def size(self) -> int:
+        """The bytes that its files take."""
+        paths = [Path(self.site, path) for path in self.files]
+        return sum(path.stat().st_size for path in paths if path.is_file())
+
     def read(self, path: str, limit: int) -> bytes | None:
         """Return up to `limit` bytes from the start of one of its files, or None if that cannot be read."""
         try:

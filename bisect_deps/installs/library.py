@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from bisect_deps.index.releases import Releases
@@ -10,8 +10,9 @@ from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.installs.metadata import Requirements
 from bisect_deps.installs.plans import Planner
 from bisect_deps.installs.store import Store
+from bisect_deps.installs.suiting import newest_suiting
 from bisect_deps.model.events import Listener
-from bisect_deps.model.packages import Change, Mix, Need, Package, Release
+from bisect_deps.model.packages import Change, Key, Mix, Need, Package, Release
 
 AFTER_UPLOAD = timedelta(hours=1)
 
@@ -35,6 +36,9 @@ class Library:
 
     def releases_of(self, change: Change) -> Sequence[Release]:
         return self._releases.for_change(change)
+
+    def newest_suiting(self, releases: Sequence[Package], settled: Mapping[Key, Package | None]) -> Package | None:
+        return newest_suiting(self._releases, releases, self._requirements.extras_of(releases[0].name), settled)
 
     def requirers(self, side: Mix, name: str) -> list[str]:
         return self._requirements.requirers(side, name)

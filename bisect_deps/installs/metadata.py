@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
@@ -13,6 +14,8 @@ from bisect_deps.installs.contents import Contents
 from bisect_deps.installs.store import Store
 from bisect_deps.model.packages import Mix, Need, Package, normalise
 
+_EXTRA_IN_MARKER = re.compile(r"""extra\s*==\s*['"]([^'"]+)['"]""")
+
 
 class Requirements:
     def __init__(self, store: Store, markers: Mapping[str, str], sides: Iterable[Mix]) -> None:
@@ -23,6 +26,11 @@ class Requirements:
         self._extras: defaultdict[str, set[str]] = defaultdict(set)
         for side, installed in self._installed.items():
             self._collect_extras(side, installed)
+        self._infer_extras()
+
+    def extras_of(self, name: str) -> frozenset[str]:
+        """Return the extras of this package that count as requested."""
+        return frozenset(self._extras[name])
 
     def needs(self, package: Package, contents: Contents) -> list[Need]:
         beside = self._installed_beside(package)
@@ -38,8 +46,7 @@ class Requirements:
         """Return the names of the side's packages that require this one."""
         found = []
         for other, contents in self._store.contents(side).items():
-            required = {normalise(each.name) for each in self._applying(contents, self._extras[other])}
-            if name in required and other != name:
+            if name in self._required_by(contents, self._extras[other]) and other != name:
                 found.append(other)
         return found
 
@@ -66,6 +73,37 @@ class Requirements:
                 if other in installed and not wanted <= self._extras[other]:
                     self._extras[other] |= wanted
                     queue.append(other)
+
+    def _infer_extras(self) -> None:
+        """Count an extra as requested if it newly requires a package that BAD gained and that nothing else requires.
+
+        A list of releases does not show that `app[fast]` was asked for. That package is the only sign of it.
+        """
+        sides = list(self._installed)
+        good, bad = self._installed[sides[0]], self._installed[sides[-1]]
+        gained = bad.keys() - good.keys()
+        if not gained:
+            return
+        for name, contents in bad.items():
+            gained -= self._required_by(contents, self._extras[name])
+        for name in sorted(good.keys() & bad.keys()):
+            if not gained or good[name] is bad[name]:
+                continue
+            for extra in self._likeliest_extras(bad[name], bad):
+                new = self._required_by(bad[name], [extra]) - self._required_by(good[name], [extra])
+                if new & gained:
+                    self._extras[name].add(extra)
+                    gained -= new
+        self._collect_extras(sides[-1], bad)
+
+    def _likeliest_extras(self, contents: Contents, installed: Installed) -> list[str]:
+        """Return a release's extras, led by those with the fewest requirements that are not installed."""
+        lines = " ".join(map(str, contents.metadata.get_all("Requires-Dist") or []))
+        extras = sorted({normalise(extra) for extra in _EXTRA_IN_MARKER.findall(lines)})
+        return sorted(extras, key=lambda extra: len(self._required_by(contents, [extra]) - installed.keys()))
+
+    def _required_by(self, contents: Contents, extras: Collection[str]) -> set[str]:
+        return {normalise(requirement.name) for requirement in self._applying(contents, extras)}
 
     def _applying(self, contents: Contents, extras: Collection[str]) -> list[Requirement]:
         found = []

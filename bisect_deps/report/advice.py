@@ -4,63 +4,67 @@ from __future__ import annotations
 
 from bisect_deps.model.packages import ChangeKind, Package
 from bisect_deps.model.results import Culprit, PinKind
-from bisect_deps.search.answers import HarmfulClash
+from bisect_deps.search.answers import HarmfulClash, Remedy
 
 
-def removal_condition(culprit: Culprit, failing: Package | None) -> str:
-    """Complete the sentence "Remove this pin when". `failing` is the culprit's release in the proof."""
+def removal_condition(culprit: Culprit, remedy: Remedy, lost_name: str | None) -> str:
+    """Complete the sentence "Remove this pin when". `lost_name` is what the error says is missing."""
     name = culprit.package
-    version = failing.version if failing else ""
+    failing = remedy.cause.change.bad
+    if remedy.moves_to_fix:
+        return f"nothing can resolve to {name} {', '.join(culprit.known_bad) or culprit.bad} any more"
     if culprit.fixed_in:
-        return f"nothing can resolve to {name} {', '.join(culprit.known_bad) or version} any more"
-    if culprit.change is ChangeKind.REMOVED:
-        condition = f"the canary passes without {name}"
-    elif culprit.change is ChangeKind.ADDED:
-        condition = f"the canary passes with {name} installed"
-    elif culprit.change is ChangeKind.REBUILT:
-        assert failing
-        file = failing.file or failing.url or f"any file of {name} {version}"
-        condition = f"the canary passes with {file}"
-    elif culprit.change is ChangeKind.DOWNGRADED:
-        condition = f"the canary passes with {name}<={version}"
+        return f"you can move to {name} {culprit.fixed_in}, which has the fix"
+    passes = _canary_passes(culprit, failing)
+    if adapted := _consumer_has_adapted(culprit, lost_name):
+        return f"{adapted}, or {passes}"
+    return passes
+
+
+def _canary_passes(culprit: Culprit, failing: Package | None) -> str:
+    name = culprit.package
+    if not failing or culprit.change is ChangeKind.REMOVED:
+        return f"the canary passes without {name}"
+    if culprit.change is ChangeKind.ADDED:
+        return f"the canary passes with {name} installed"
+    if culprit.change is ChangeKind.REBUILT:
+        file = failing.file or failing.url or f"any file of {name} {failing.version}"
+        return f"the canary passes with {file}"
+    if culprit.change is ChangeKind.DOWNGRADED:
+        return f"the canary passes with {name}<={failing.version}"
+    return f"the canary passes with {name}>={failing.version}"
+
+
+def _consumer_has_adapted(culprit: Culprit, lost_name: str | None) -> str | None:
+    if forward := culprit.forward:
+        return f"{forward.package} is at {forward.version} or later"
+    if culprit.used_at:
+        subject = culprit.used_at.rpartition(":")[0]  # the line will have moved by then
+    elif culprit.consumer and culprit.consumer.file:
+        subject = f"{culprit.consumer.package} ({culprit.consumer.file})"
+    elif culprit.consumer:
+        subject = culprit.consumer.package
     else:
-        condition = f"the canary passes with {name}>={version}"
-    if consumer := culprit.consumer:
-        place = f" ({consumer.file})" if consumer.file else ""
-        condition += f", as when {consumer.package}{place} no longer relies on the old behaviour"
-    return condition
+        return None
+    if not lost_name:
+        return f"{subject} no longer relies on the old behaviour"
+    verb = "passes" if "unexpected keyword argument" in culprit.error else "uses"
+    return f"{subject} no longer {verb} `{lost_name}`"
 
 
-def advice_for(culprit: Culprit) -> str | None:
+def advice_for(culprit: Culprit, remedy: Remedy) -> str | None:
     name = culprit.package
     if culprit.pin_kind is PinKind.BUILD_CONSTRAINT:
         return "This is a build constraint: put it in a file, and give that to the installer's --build-constraint."
     if culprit.change is ChangeKind.REMOVED:
         return f"Nothing asks for {name} any more, and the canary still needs it: declare it."
-    if culprit.change is ChangeKind.ADDED and not culprit.fixed_in:
+    if culprit.change is ChangeKind.ADDED and not remedy.moves_to_fix:
         if culprit.pin:
             return f"The pin holds back what brings {name} in."
         return f"Remove {name}: nothing requires it."
     if not culprit.pin:
         return f"No pin can be suggested: the releases of {name} that pass are yanked."
     return None
-
-
-def looser_pins(culprit: Culprit, failing: Package | None) -> list[str]:
-    """Return pins that allow more releases than the one that was tested."""
-    name = culprit.package
-    pins = []
-    has_range = culprit.change not in (ChangeKind.REMOVED, ChangeKind.ADDED, ChangeKind.REBUILT)
-    if has_range and failing and culprit.last_good and not culprit.fixed_in:
-        first = failing.version
-        if culprit.candidates:
-            first = culprit.candidates[0]
-        operator = ">" if culprit.change is ChangeKind.DOWNGRADED else "<"
-        if first and "+" not in first:  # a local version cannot be a bound
-            pins.append(f"{name}{operator}{first}")
-    if culprit.known_bad and culprit.good and culprit.first_bad:
-        pins.append(name + ",".join(f"!={version}" for version in culprit.known_bad))
-    return pins
 
 
 def advice_for_clash(clash: HarmfulClash) -> str:

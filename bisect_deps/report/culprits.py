@@ -12,9 +12,11 @@ from bisect_deps.model.packages import Change, ChangeKind, Key, Mix, Release
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import release_of
-from bisect_deps.model.results import Consumer, Culprit, PinKind, Proof
+from bisect_deps.model.results import Consumer, Culprit, Forward, PinKind, Proof
 from bisect_deps.redaction import without_login
 from bisect_deps.report import advice
+from bisect_deps.report.looser_pins import looser_pins
+from bisect_deps.report.metrics import metric_shift
 from bisect_deps.report.mixes import describe_mix
 from bisect_deps.report.releases import known_bad_versions, timeline_of
 from bisect_deps.search.answers import Answer, Cause, HarmfulClash, Remedy
@@ -37,6 +39,11 @@ class Background:
     required_by: list[str]
     consumer: Consumer | None
     project_urls: Sequence[tuple[str, str]]  # each with its label
+    page: str | None  # the first bad release's, for people
+    used_at: str | None
+    lost_name: str | None  # what the error says is missing
+    tests: list[str]
+    metric_pattern: str | None
 
 
 def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background, answer: Answer) -> Culprit:
@@ -61,25 +68,31 @@ def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background
         known_bad=known_bad_versions(remedy, answer, timeline),
         consumer=background.consumer,
         links=_links(cause.change, background),
-        proof=_proof(cause, answer),
+        proof=_proof(remedy, answer),
         timeline=timeline,
+        forward=_forward(remedy),
+        used_at=background.used_at,
+        tests=background.tests,
+        metric=metric_shift(background.metric_pattern, cause, answer.judge),
     )
     if background.releases_searched:
         culprit = _with_boundary(culprit, cause, background.published)
     return replace(
         culprit,
-        remove_when=advice.removal_condition(culprit, cause.change.bad),
-        advice=advice.advice_for(culprit),
-        looser_pins=advice.looser_pins(culprit, cause.change.bad),
+        remove_when=advice.removal_condition(culprit, remedy, background.lost_name),
+        advice=advice.advice_for(culprit, remedy),
+        looser_pins=looser_pins(culprit, remedy, background.releases),
     )
 
 
 def describe_clash(clash: HarmfulClash, required_by: list[str], answer: Answer) -> Culprit:
     listed = ListedChange.of(answer.sides.change(Key(clash.harmful)))
     failure = answer.judge.bads_failure
-    proof = [_proof_row(clash.edge.failing, answer), _proof_row(clash.edge.passing, answer)]
+    keys = [Key(clash.harmful), Key(clash.harmless)]
+    proof = [_proof_row(mix, answer, keys) for mix in (clash.edge.failing, clash.edge.passing)]
     if clash.without:
-        proof.append(Proof(describe_mix(clash.without, answer.sides, answer.sides.bad), Verdict.PASS, None))
+        without = describe_mix(clash.without, answer.sides, answer.sides.bad)
+        proof.append(Proof(without, Verdict.PASS, None, _held(clash.without, keys)))
     return Culprit(
         clash.harmful,
         ChangeKind.CLASH,
@@ -103,6 +116,14 @@ def _with_boundary(culprit: Culprit, cause: Cause, published: datetime | None) -
     return replace(culprit, last_good=boundary.good, first_bad=boundary.bad, published=published)
 
 
+def _forward(remedy: Remedy) -> Forward | None:
+    if not remedy.forward:
+        return None
+    consumer = remedy.forward[0].good
+    assert consumer
+    return Forward(consumer.name, consumer.version)
+
+
 def _other_names(keys: Iterable[Key], cause: Cause) -> list[str]:
     return sorted({key.name for key in keys} - {cause.key.name})
 
@@ -119,6 +140,8 @@ def _pin_kind(whole: Change, pins: Sequence[Pin]) -> PinKind:
 
 def _links(change: Change, background: Background) -> Mapping[str, str]:
     links = {}
+    if background.page:
+        links["page"] = background.page
     release = release_of(background.releases, change.bad)
     if release and release.url and release.url.startswith("http"):
         links["release"] = without_login(release.url)
@@ -129,20 +152,35 @@ def _links(change: Change, background: Background) -> Mapping[str, str]:
     return links
 
 
-def _proof(cause: Cause, answer: Answer) -> list[Proof]:
+def _proof(remedy: Remedy, answer: Answer) -> list[Proof]:
     """List the mixes that prove the cause, each once: GOOD with it, the edge, and BAD without it."""
+    cause = remedy.cause
+    keys = [cause.key, *(change.key for change in cause.edge.changes), *remedy.moves_with, *cause.partners]
     rows = {}
     if cause.alone:
-        rows[cause.alone] = _proof_row(cause.alone, answer, answer.sides.good, cause.key)
+        rows[cause.alone] = _proof_row(cause.alone, answer, keys, answer.sides.good, cause.key)
     for mix in cause.edge.failing, cause.edge.passing:
-        rows.setdefault(mix, _proof_row(mix, answer, focus=cause.key))
+        rows.setdefault(mix, _proof_row(mix, answer, keys, focus=cause.key))
     if answer.fixed:
-        rows[answer.fixed] = _proof_row(answer.fixed, answer, answer.sides.bad, cause.key)
+        rows[answer.fixed] = _proof_row(answer.fixed, answer, keys, answer.sides.bad, cause.key)
     return list(rows.values())
 
 
-def _proof_row(mix: Mix, answer: Answer, start: Mix | None = None, focus: Key | None = None) -> Proof:
+def _proof_row(
+    mix: Mix, answer: Answer, keys: Sequence[Key], start: Mix | None = None, focus: Key | None = None
+) -> Proof:
     reading = answer.judge.verdict(mix)
     seen = answer.judge.log.most_telling(mix)
     verdict = reading.verdict if reading else Verdict.SKIP
-    return Proof(describe_mix(mix, answer.sides, start, focus), verdict, seen.log if seen else None)
+    return Proof(describe_mix(mix, answer.sides, start, focus), verdict, seen.log if seen else None, _held(mix, keys))
+
+
+def _held(mix: Mix, keys: Sequence[Key]) -> list[str]:
+    """Say which release of each of these packages the mix has, as in "lib 1.1" or "no plugin"."""
+    held = []
+    for key in keys:
+        if package := mix.get(key):
+            held.append(f"{key.name} {without_login(package.label)}")
+        else:
+            held.append(f"no {key.name}")
+    return list(dict.fromkeys(held))

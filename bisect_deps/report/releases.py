@@ -48,7 +48,7 @@ def _verdicts_by_version(cause: Cause, answer: Answer) -> dict[str, Verdict]:
 
 
 def known_bad_versions(remedy: Remedy, answer: Answer, timeline: Sequence[TimelineEntry]) -> list[str]:
-    """List the versions from the first bad one to BAD's, and the newest if it failed too."""
+    """List the versions from the first bad one to BAD's, and the later ones that were seen to fail in the same way."""
     whole = answer.sides.change(remedy.cause.key)
     if whole.kind is ChangeKind.REBUILT:
         return []
@@ -57,6 +57,5 @@ def known_bad_versions(remedy: Remedy, answer: Answer, timeline: Sequence[Timeli
     if len(versions) == 2 and set(versions) <= set(listed):
         first_bad, on_bad = versions
         versions = listed[listed.index(first_bad) : listed.index(on_bad) + 1]
-    if remedy.newest and remedy.newest.verdict is Verdict.FAIL:
-        versions.append(remedy.newest.package.version)
+    versions += [tried.package.version for tried in remedy.later if tried.verdict is Verdict.FAIL]
     return [version for version in dict.fromkeys(versions) if version]

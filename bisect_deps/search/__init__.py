@@ -13,7 +13,9 @@ in `benchmarks/` supplies a random graph.
    by one release. Then GOOD plus that culprit must fail, or the culprit has a partner.
 5. BAD without the culprit must pass, or there is another cause (`bisection.py`). An explanation that a flaky canary
    could have produced is tested further (`doubts.py`).
-6. The newest release gets one try, and the pins are tested exactly as they will be suggested (`remedy.py`).
+6. The pins are tested exactly as they will be suggested (`remedy.py`). They go back, with companions that move as
+   little as they can (`reverting.py`), or on to a release that has the fix (`later.py`). A newer release of the
+   consumer may make them needless (`forward.py`).
 7. If the sides do not differ as they should, `fallbacks.py` tries other sides.
 
 `shortcuts.py` saves runs by guessing a narrow edge to start from. A wrong guess costs runs, and cannot change what

@@ -45,18 +45,23 @@ class Cause:
         return self.edge.change(self.key)
 
     @property
+    def names(self) -> frozenset[str]:
+        """The packages of its group."""
+        return frozenset(change.key.name for change in self.edge.changes)
+
+    @property
     def lead_is_guess(self) -> bool:
         """Whether the group holds other packages, and no clue chose this one from among them."""
-        names = {change.key.name for change in self.edge.changes}
-        return len(names) > 1 and not self.named
+        return len(self.names) > 1 and not self.named
 
 
 @dataclass(frozen=True)
-class NewestTried:
+class LaterRelease:
     """A release past BAD, and how it did."""
 
     package: Package
     verdict: Verdict
+    mix: Mix  # in which it ran
 
 
 @dataclass(frozen=True)
@@ -66,15 +71,27 @@ class Remedy:
     cause: Cause
     moves: tuple[Change, ...]  # `good` is what to install in place of `bad`; the cause's own move comes first
     moves_with: tuple[Key, ...]  # what has to be reverted with the cause
-    newest: NewestTried | None = None
+    later: tuple[LaterRelease, ...] = ()  # oldest first
     back: tuple[Change, ...] = ()  # the moves that revert the cause, which are `moves` unless those go to `fixed_in`
     forward: tuple[Change, ...] = ()  # moves to a consumer that has adapted, its own first, if they were seen to pass
+    companions_follow: bool = True  # a cap on the culprit alone makes a resolver do all of `back`
+
+    @property
+    def newest(self) -> LaterRelease | None:
+        return self.later[-1] if self.later else None
 
     @property
     def fixed_in(self) -> Package | None:
-        if self.newest and self.newest.verdict is Verdict.PASS:
-            return self.newest.package
+        """The earliest release past BAD that was seen to pass."""
+        for tried in self.later:
+            if tried.verdict is Verdict.PASS:
+                return tried.package
         return None
+
+    @property
+    def moves_to_fix(self) -> bool:
+        """Whether `moves` go to `fixed_in`. They do only if that drags no other package along."""
+        return self.fixed_in is not None and any(move.good == self.fixed_in for move in self.moves)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from bisect_deps.search.hunt import Hunt
 from bisect_deps.search.judges.plain import MakeJudge
 from bisect_deps.search.problem import Problem
 from bisect_deps.search.proof import prove_causes
-from bisect_deps.search.remedy import bad_without, prescribe
+from bisect_deps.search.remedy import prescribe
+from bisect_deps.search.reverting import bad_without
 from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Overturned, Tester
 
@@ -82,7 +83,7 @@ def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     explanation = _find_causes(tester, catalogue, sources)
     causes = doubts.drop_harmless(tester, catalogue, explanation.causes)
     doubts.check_predictions(tester, catalogue, causes)
-    remedies, fixed = prescribe(tester, catalogue, causes, sources.listener)
+    remedies, fixed = prescribe(tester, catalogue, causes, sources)
 
     decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
     tester.settle(decisive, firm=True)
@@ -111,7 +112,7 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
             found = prove_causes(Hunt.of(failing, failure, tester, catalogue, sources))
             found_keys = {cause.key for cause in found}
             causes = [cause for cause in causes if cause.key not in found_keys] + found
-            failing = bad_without(catalogue, causes) or failing
+            failing = bad_without(tester, catalogue, causes) or failing
             if failing in hunted or len(hunted) == MOST_HUNTS:
                 raise Stuck("BAD still fails without the causes found", sides.good.changes_to(failing))
         except Stuck as stuck:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from bisect_deps.model import releases
@@ -18,6 +18,7 @@ class Catalogue:
         self._source = source
         self._needs: dict[Package, Sequence[Need] | None] = {}
         self._releases: dict[Key, Sequence[Release]] = {}
+        self._suiting: dict[Hashable, Package | None] = {}
 
     def learn(self, packages: Iterable[Package]) -> None:
         """Ask for the needs of these packages, all in one go."""
@@ -81,6 +82,13 @@ class Catalogue:
             if all(limit.is_met_by(release.package) for limit in limits):
                 return release.package
         return None
+
+    def newest_suiting(self, choices: Sequence[Package], settled: Mapping[Key, Package | None]) -> Package | None:
+        """Return the newest of these releases that resolves with the settled packages, if that can be learned."""
+        question = tuple(choices), frozenset(settled.items())
+        if question not in self._suiting:
+            self._suiting[question] = self._source.newest_suiting(choices, settled)
+        return self._suiting[question]
 
     def between(self, change: Change) -> list[Release]:
         """Return the releases to try between a change's two, in the direction from good to bad."""

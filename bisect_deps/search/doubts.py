@@ -11,7 +11,7 @@ from bisect_deps.search.answers import CONTRADICTION, Cause, Stuck
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import fit
 from bisect_deps.search.graph import Graph, Group
-from bisect_deps.search.remedy import bad_without
+from bisect_deps.search.reverting import bad_without
 from bisect_deps.search.tester import Tester
 
 PREDICTIONS_TO_RUN = 3  # for each cause
@@ -46,7 +46,7 @@ def drop_harmless(tester: Tester, catalogue: Catalogue, causes: Sequence[Cause])
     for cause in causes[:-1]:
         others = [other for other in kept if other is not cause and other.key not in cause.partners]
         if cause in kept and shares_failure(cause, others):
-            mix = bad_without(catalogue, others)
+            mix = bad_without(tester, catalogue, others)
             if mix and tester.verdict(mix) is Verdict.PASS:
                 kept = others
     return kept

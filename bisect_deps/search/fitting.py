@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bisect_deps.model.packages import Key, Mix, Need, Package, Release
-from bisect_deps.model.releases import release_of
+from bisect_deps.model.releases import newer_than, release_of
 from bisect_deps.search.catalogue import Catalogue
 
 TRIES = 8  # releases of one neighbour to fetch and look at
@@ -24,9 +24,15 @@ class Misfit:
     blocker: str | None  # the package that could not move; None if a wish cannot be fetched
 
 
-def fit(catalogue: Catalogue, background: Mix, wishes: Wishes, *, sides_only: bool = False) -> Mix | None:
-    """Return the background with the wishes met, or None. With `sides_only`, neighbours take no third release."""
-    fitted = _Fitting(catalogue, wishes, (), sides_only=sides_only).into(background)
+def fit(
+    catalogue: Catalogue, background: Mix, wishes: Wishes, *, sides_only: bool = False, least_moves: bool = False
+) -> Mix | None:
+    """Return the background with the wishes met, or None.
+
+    A neighbour that objects takes a side's release if one suits. With `sides_only` it takes no third release. With
+    `least_moves` it prefers the newest older release that suits, which is what a resolver would give it.
+    """
+    fitted = _Fitting(catalogue, wishes, (), sides_only=sides_only, least_moves=least_moves).into(background)
     if isinstance(fitted, Misfit):
         return None
     return fitted
@@ -34,17 +40,20 @@ def fit(catalogue: Catalogue, background: Mix, wishes: Wishes, *, sides_only: bo
 
 def fit_within(catalogue: Catalogue, background: Mix, wishes: Wishes, limits: Sequence[Need]) -> Mix | Misfit:
     """Return the background with the wishes met and the neighbours within the limits, or why that cannot be."""
-    return _Fitting(catalogue, wishes, limits, sides_only=False).into(background)
+    return _Fitting(catalogue, wishes, limits, sides_only=False, least_moves=False).into(background)
 
 
 class _Fitting:
     """One attempt. A package is settled once it is wished for or has moved, and then it moves no more."""
 
-    def __init__(self, catalogue: Catalogue, wishes: Wishes, limits: Sequence[Need], *, sides_only: bool) -> None:
+    def __init__(
+        self, catalogue: Catalogue, wishes: Wishes, limits: Sequence[Need], *, sides_only: bool, least_moves: bool
+    ) -> None:
         self._catalogue = catalogue
         self._sides = catalogue.problem.sides
         self._limits = limits
         self._sides_only = sides_only
+        self._least_moves = least_moves
         self._settled = dict(wishes)
         self._first_wish = next(iter(self._settled_packages()), None)
 
@@ -125,6 +134,8 @@ class _Fitting:
         # A package that is the same on both sides and caps another is most likely pinned by the user.
         if is_requirer and on_bad == on_good == current and self._sides.good != self._sides.bad:
             return False
+        if self._least_moves and current and self._settle_on_first(key, self._shortest_way_back(current)):
+            return True
         as_on_a_side = [package for package in (on_bad, on_good) if package != current]
         if not is_requirer:  # only a requirer can give way by being absent
             as_on_a_side = [package for package in as_on_a_side if package]
@@ -134,12 +145,30 @@ class _Fitting:
             return False
         return self._settle_on_first(key, self._nearest_releases(current or Package(key.name)))
 
-    def _settle_on_first(self, key: Key, choices: Sequence[Package | None]) -> bool:
-        """Settle on the first choice that suits the limits and the settled packages. Return whether one does."""
+    def _shortest_way_back(self, current: Package) -> list[Package]:
+        """Return the newest release between GOOD's and this one that suits the settled packages, if there is one."""
+        releases = self._catalogue.suggestible(current)
+        if on_good := self._sides.good.get(current.key):
+            releases = newer_than(releases, on_good)[::-1]
+        demands = self._demands_on(current.key)
+        choices = []
+        for release in releases:
+            if _is_older(release.package, current) and all(need.is_met_by(release.package) for need in demands):
+                choices.append(release.package)
+        if choices and (newest := self._catalogue.newest_suiting(choices, self._settled)):
+            return [newest]
+        return []
+
+    def _demands_on(self, key: Key) -> list[Need]:
+        """Return what the limits and the settled packages ask of a neighbour."""
         needs = list(self._limits)
         for package in self._settled_packages():
             needs += self._catalogue.binding_needs(package)
-        demands = [need for need in needs if need.key == key]
+        return [need for need in needs if need.key == key]
+
+    def _settle_on_first(self, key: Key, choices: Sequence[Package | None]) -> bool:
+        """Settle on the first choice that suits the limits and the settled packages. Return whether one does."""
+        demands = self._demands_on(key)
         allowed = [choice for choice in choices if all(need.is_met_by(choice) for need in demands)]
         for choice in allowed[:TRIES]:
             if choice is None or self._accepts_the_settled(choice):
@@ -166,6 +195,11 @@ class _Fitting:
 
         newest_first = self._catalogue.suggestible(package)[::-1]  # which is the order when there are no times
         return [release.package for release in sorted(newest_first, key=distance)]
+
+
+def _is_older(package: Package, other: Package) -> bool:
+    mine, theirs = package.parsed_version, other.parsed_version
+    return bool(mine and theirs and mine < theirs)
 
 
 def _seconds_apart(first: datetime | None, second: datetime | None) -> float:

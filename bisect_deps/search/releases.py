@@ -25,6 +25,7 @@ class ReleaseRoute:
     weights: Sequence[float]
     failing: Mix  # the mix at the last position
     sides_only: bool
+    least_moves: bool = False
 
     @classmethod
     def of(cls, hunt: Hunt, change: Change, failing: Mix, *, sides_only: bool = False) -> ReleaseRoute:
@@ -44,7 +45,8 @@ class ReleaseRoute:
         if position == so_far.low + 1:
             # Next to a pass, keep its neighbours: should this one fail, nothing else will differ.
             background = so_far.mixes.get(so_far.low, self.failing)
-        return fit(self.catalogue, background, {self.key: self.releases[position]}, sides_only=self.sides_only)
+        wishes = {self.key: self.releases[position]}
+        return fit(self.catalogue, background, wishes, sides_only=self.sides_only, least_moves=self.least_moves)
 
 
 def narrow_releases(

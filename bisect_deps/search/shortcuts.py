@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Verdict
@@ -93,8 +93,28 @@ def _releases_on_failing_mix(
 ) -> Edge | None:
     """Halve the releases on the whole failing mix, where the last good release's run also verifies the fix.
 
-    That works only if nothing else is wrong with the mix, so the first sign of another failure ends it.
+    Companions move as little as they can, as they will under the fix. If that leads nowhere, they are fitted plainly,
+    which costs no run where it comes to the same mixes.
     """
+    edge = _halve_releases(hunt, replace(route, least_moves=True), most_probes, spare)
+    if edge:
+        edge = _without_third_releases(hunt, route, edge)
+    return edge or _halve_releases(hunt, route, most_probes, spare)
+
+
+def _without_third_releases(hunt: Hunt, route: ReleaseRoute, edge: Edge) -> Edge | None:
+    """Return an edge whose failure cannot come from a companion's release that only the least moves brought in."""
+    wishes = {route.key: edge.failing.get(route.key)}
+    if len(edge.changes) == 1 or edge.failing == fit(hunt.catalogue, route.failing, wishes):
+        return edge
+    failing = fit(hunt.catalogue, edge.passing, wishes)  # which the proof would run next in any case
+    if failing and hunt.tester.verdict(failing, hunt.target) is Verdict.FAIL:
+        return Edge(edge.passing, failing)
+    return None
+
+
+def _halve_releases(hunt: Hunt, route: ReleaseRoute, most_probes: int | None, spare: Sequence[Mix]) -> Edge | None:
+    """Return the edge along the route. The first sign that something else is wrong with the mix ends the search."""
     tested = {len(route.weights): route.failing}
     halving = Halving(hunt.tester, route, hunt.target, tested=tested, most_probes=most_probes)
     narrow_releases(hunt, route, halving, patience=1, spare=spare)

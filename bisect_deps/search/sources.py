@@ -9,6 +9,7 @@ from typing import Protocol
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.events import Listener
 from bisect_deps.model.packages import Change, Key, Mix, Need, Package, Release
+from bisect_deps.model.results import Consumer
 from bisect_deps.model.runs import Run, RunLog
 from bisect_deps.model.sides import Sides
 from bisect_deps.search.problem import Waypoint
@@ -38,6 +39,12 @@ class PackageSource(Protocol):
     def releases_of(self, change: Change) -> Sequence[Release]:
         """Return the releases of this change's package that the interpreter can install, oldest first."""
 
+    def newest_suiting(self, releases: Sequence[Package], settled: Mapping[Key, Package | None]) -> Package | None:
+        """Return the newest of a package's releases that resolves with the settled packages, or None if unknown.
+
+        The releases are oldest first, and none of them is fetched. A settled None is a package that must be absent.
+        """
+
     def requirers(self, side: Mix, name: str) -> list[str]:
         """Return the names of the side's packages that require this one."""
 
@@ -48,6 +55,12 @@ class EvidenceSource(Protocol):
 
     def first_bad_looking(self, failing: Mix, releases: Sequence[Package]) -> int | None:
         """Return the position of the first of these releases whose files look like the failure's cause."""
+
+    def consumer(self, failing: Mix, culprits: Collection[str]) -> Consumer | None:
+        """Return the package that relied on the culprits' old behaviour, as the failing mix's run shows it."""
+
+    def first_adapted_looking(self, failing: Mix, culprit: Change, releases: Sequence[Package]) -> int | None:
+        """Return the position of the consumer's first release whose files have adapted. BAD's is at position 0."""
 
 
 class WaypointSource(Protocol):

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from bisect_deps.evidence.adapting import Reliance, locate_adapted
 from bisect_deps.evidence.clues import find_clues
-from bisect_deps.evidence.consumers import find_consumer
+from bisect_deps.evidence.consumers import consumers_frame, find_consumer
+from bisect_deps.evidence.failures import Frame
 from bisect_deps.evidence.locating import locate
 from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.evidence.suspects import Evidence
@@ -24,6 +26,9 @@ from bisect_deps.model.sides import Sides
 from bisect_deps.trials.journal.fingerprint import named_paths
 
 _MOST_CHARACTERS_OF_A_SCRIPT = 200_000
+# What the look at a consumer's releases may fetch.
+_MOST_DOWNLOADS = 12
+_MOST_BYTES_INSTALLED = 1 << 30
 
 
 @dataclass(eq=False)
@@ -48,7 +53,7 @@ class RunEvidence:
             return [need.name for need in self.requirements.needs(failing.by_key[Key(name)], installed[name])]
 
         evidence = Evidence(
-            failed=self._failed_run(failing),
+            failed=self.failed_run(failing),
             good=RunWithFiles(self.log.last(sides.good), self.planner.contents(sides.good)),
             canary_source=_canary_source(self.canary),
             requirements_of=requirements_of,
@@ -57,22 +62,50 @@ class RunEvidence:
 
     def first_bad_looking(self, failing: Mix, releases: Sequence[Package]) -> int | None:
         """Return the position of the first release whose files look bad. That costs downloads, and no runs."""
-
-        def fetch(position: int) -> Contents | None:
-            fetched = self.store.fetch([releases[position]]).get(releases[position])
-            return fetched if isinstance(fetched, Contents) else None
-
         question = failing, tuple(releases)
         if question not in self._located:
             self.listener.working(f"comparing releases of {releases[0].name}")
-            self._located[question] = locate(self._failed_run(failing).terms, len(releases), fetch)
+            terms = self.failed_run(failing).terms
+            self._located[question] = locate(terms, len(releases), lambda position: self._fetch(releases[position]))
         return self._located[question]
+
+    def first_adapted_looking(self, failing: Mix, culprit: Change, releases: Sequence[Package]) -> int | None:
+        """Return the position of the consumer's first release whose files have adapted. BAD's is the first given."""
+        current = self._fetch(releases[0])
+        if current is None:
+            return None
+        self.listener.working(f"comparing releases of {releases[0].name}")
+        last_good = self._fetch(culprit.good) if culprit.good else None
+        reliance = Reliance(self.failed_run(failing), releases[0].name, culprit.key.name, last_good)
+        downloads = min(_MOST_DOWNLOADS, _MOST_BYTES_INSTALLED // max(current.size, 1))
+        return locate_adapted(reliance, len(releases), lambda position: self._fetch(releases[position]), downloads)
 
     def consumer(self, failing: Mix, culprits: Collection[str]) -> Consumer | None:
         """Return the package that relied on the culprits' old behaviour."""
-        return find_consumer(self._failed_run(failing), culprits)
+        return find_consumer(self.failed_run(failing), culprits, self._required_by(failing, culprits))
 
-    def _failed_run(self, failing: Mix) -> FailedRun:
+    def consumers_frame(self, failing: Mix, culprits: Collection[str]) -> Frame | None:
+        """Return the frame that relied on the culprits' old behaviour, be it a package's or the user's."""
+        return consumers_frame(self.failed_run(failing), culprits, self._required_by(failing, culprits))
+
+    def _required_by(self, mix: Mix, names: Collection[str]) -> set[str]:
+        """Return the packages that these require, directly or not."""
+        installed = self.planner.contents(mix)
+        found: set[str] = set()
+        queue = list(names)
+        while queue:
+            name = queue.pop()
+            if name in installed:
+                new = {need.name for need in self.requirements.needs(mix.by_key[Key(name)], installed[name])} - found
+                found |= new
+                queue += new
+        return found
+
+    def _fetch(self, package: Package) -> Contents | None:
+        fetched = self.store.fetch([package]).get(package)
+        return fetched if isinstance(fetched, Contents) else None
+
+    def failed_run(self, failing: Mix) -> FailedRun:
         return FailedRun(self.log.most_telling(failing), self.planner.contents(failing), self.stdlib)
 
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 
+from bisect_deps.commands.parts.release_pages import release_page
+from bisect_deps.evidence.failures import failed_tests
+from bisect_deps.evidence.names import PACKAGES_FOLDER
 from bisect_deps.index.releases import Releases
 from bisect_deps.installs.contents import Contents
 from bisect_deps.installs.metadata import Requirements
@@ -41,6 +45,7 @@ class Backgrounds:
                 f"no index lists the releases of {cause.key.name}, so those between the sides were not searched"
             )
         stopped_at_package = self.options.quick and bool(cause.untested)
+        failed = self.evidence.failed_run(cause.edge.failing)
         return Background(
             releases=releases,
             releases_searched=not is_unlisted and not stopped_at_package,
@@ -48,6 +53,11 @@ class Backgrounds:
             required_by=self.required_by(cause.key),
             consumer=self._consumer(cause),
             project_urls=self._project_urls(cause.change.either),
+            page=release_page(cause.change.bad, self.releases) if cause.change.bad else None,
+            used_at=self._used_at(cause),
+            lost_name=next(iter(failed.terms.missing), None),
+            tests=failed_tests(failed.output),
+            metric_pattern=self.options.metric,
         )
 
     def required_by(self, key: Key) -> list[str]:
@@ -71,12 +81,35 @@ class Backgrounds:
         elif cause.key.builds:
             consumer = Consumer(cause.key.builds, None)
         else:
-            culprits = [change.key.name for change in cause.edge.changes]
-            consumer = self.evidence.consumer(cause.edge.failing, culprits)
+            consumer = self.evidence.consumer(cause.edge.failing, cause.names)
         # The pin is for BAD, so that is the version which the consumer has to move on from.
         if consumer and (in_bad := self.sides.bad.named(consumer.package)):
             return replace(consumer, version=in_bad.version)
         return consumer
+
+    def _used_at(self, cause: Cause) -> str | None:
+        """Return the file and line in the project that relied on the old behaviour, if the project itself did."""
+        frame = self.evidence.consumers_frame(cause.edge.failing, cause.names)
+        if not frame or cause.key.builds:
+            return None
+        paths = [Path(frame.file)]
+        if file := self.evidence.failed_run(cause.edge.failing).package_file(frame):
+            owner = cause.edge.failing.named(file.package)
+            if not owner or not owner.is_local:
+                return None
+            paths = [owner.path / file.path, owner.path / "src" / file.path]  # which the trial had a copy of
+        elif PACKAGES_FOLDER.search(frame.file):
+            return None
+        for path in paths:
+            if path.is_file() and (relative := self._in_project(path)):
+                return f"{relative}:{frame.number}"
+        return None
+
+    def _in_project(self, path: Path) -> str | None:
+        for root in Path(self.options.project or ".").resolve(), Path.cwd():
+            if path.resolve().is_relative_to(root):
+                return path.resolve().relative_to(root).as_posix()
+        return None
 
     def _project_urls(self, package: Package) -> list[tuple[str, str]]:
         contents = self.store.fetch([package]).get(package)

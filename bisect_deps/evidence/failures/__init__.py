@@ -1,8 +1,9 @@
 """Finds the failure in a run's output, and reduces it to what stays the same from run to run."""
 
 from bisect_deps.evidence.failures.exceptions import Frame, Raised
+from bisect_deps.evidence.failures.failed_tests import failed_tests
 from bisect_deps.evidence.failures.reading import exception_chain, last_words
 from bisect_deps.evidence.failures.signatures import exception_signature
 from bisect_deps.evidence.failures.volatile import steady
 
-__all__ = ["Frame", "Raised", "exception_chain", "exception_signature", "last_words", "steady"]
+__all__ = ["Frame", "Raised", "exception_chain", "exception_signature", "failed_tests", "last_words", "steady"]

@@ -8,13 +8,19 @@ from dataclasses import dataclass
 # For example `lib.errors.Gone: no such model`, or a bare `KeyboardInterrupt`.
 EXCEPTION_LINE = re.compile(r"(?P<kind>(?:[A-Za-z_]\w*\.|<locals>\.)*[A-Za-z_]\w*)(?::\s*(?P<message>.*))?")
 # For example `  File "app.py", line 3`.
-FRAME_LINE = re.compile(r'\s*File "(?P<file>[^"]+)", line \d+')
+FRAME_LINE = re.compile(r'\s*File "(?P<file>[^"]+)", line (?P<number>\d+)')
 
 
 @dataclass(frozen=True)
 class Frame:
     file: str
     line: str = ""  # the source, where it is shown
+    number: int = 0  # of the line
+
+    @property
+    def has_file(self) -> bool:
+        """Whether its code comes from a file, and not from `<string>` or `<stdin>`."""
+        return not self.file.startswith("<")
 
 
 @dataclass(frozen=True)

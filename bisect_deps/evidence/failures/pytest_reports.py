@@ -12,7 +12,7 @@ from bisect_deps.evidence.failures.exceptions import EXCEPTION_LINE, FRAME_LINE,
 _HEADING = re.compile(r"_+ \S.* _+|=+ .* =+")
 _PLACE = re.compile(
     r"""
-    (?P<file>\S.*\.py):\d+:
+    (?P<file>\S.*\.py):(?P<number>\d+):
     (?:
         (?P<function>[ ]in[ ]\S+)   # the short style:              app.py:3: in main
       | (?P<exception>[ ]\w+)       # the long style's last frame:  app.py:3: KeyError
@@ -60,14 +60,14 @@ class _ReportReader:
     def _add_frame(self, place: re.Match[str], position: int) -> None:
         """Record a frame. The short style names it above its source, and the long style below."""
         chain = self._chains[-1]
+        frame = Frame(place["file"], self._source, int(place["number"]))
         if place["function"]:
-            self._frames.append(Frame(place["file"], self._line_below(position)))
+            self._frames.append(replace(frame, line=self._line_below(position)))
         elif place["exception"] and chain:
             # The long style names its last frame even below the exception.
-            frames = (*chain[-1].frames, Frame(place["file"], self._source))
-            chain[-1] = replace(chain[-1], frames=frames)
+            chain[-1] = replace(chain[-1], frames=(*chain[-1].frames, frame))
         else:
-            self._frames.append(Frame(place["file"], self._source))
+            self._frames.append(frame)
 
     def _add_exception(self, position: int) -> bool:
         """Record the exception on this `E` line. Return False if it is named only further down."""

@@ -81,7 +81,7 @@ def _read_traceback(lines: Sequence[str], body: int, unprefixed: Callable[[str],
     for position in range(body, len(lines)):
         line = unprefixed(lines[position])
         if frame := FRAME_LINE.match(line):
-            frames.append(Frame(frame["file"]))
+            frames.append(Frame(frame["file"], number=int(frame["number"])))
         elif line.startswith(" "):
             if frames and not frames[-1].line:
                 frames[-1] = replace(frames[-1], line=line.strip())
