@@ -93,13 +93,13 @@ def _releases_on_failing_mix(
 ) -> Edge | None:
     """Halve the releases on the whole failing mix, where the last good release's run also verifies the fix.
 
-    Companions move as little as they can, as they will under the fix. If that leads nowhere, they are fitted plainly,
-    which costs no run where it comes to the same mixes.
+    Companions move as little as they can, as they will under the fix. If that leads nowhere, the proof takes over, and
+    fits them plainly.
     """
     edge = _halve_releases(hunt, replace(route, least_moves=True), most_probes, spare)
-    if edge:
-        edge = _without_third_releases(hunt, route, edge)
-    return edge or _halve_releases(hunt, route, most_probes, spare)
+    if not edge:
+        return None
+    return _without_third_releases(hunt, route, edge)
 
 
 def _without_third_releases(hunt: Hunt, route: ReleaseRoute, edge: Edge) -> Edge | None:

@@ -1,0 +1,111 @@
+"""The smallest change that works, with real uv, venvs and processes."""
+
+import pytest
+
+from bisect_deps.index.uv import Uv
+from bisect_deps.model.results import Forward, MetricShift
+from tests.project import python, silently_fails_if
+
+RUN_APP = python("import app; app.run()")
+
+
+def lib_drops_a_name(index):
+    index.release("lib", "1.0", "def old(): pass\ndef new(): pass")
+    index.release("lib", "2.0", "def new(): pass")
+
+
+def test_a_companion_moves_back_only_as_far_as_it_must(index, project):
+    index.releases("lib", "1.0 1.1 2.0", breaks="2.0")
+    index.releases("mid", "1.0 1.4 1.5", needs=["lib"])
+    index.releases("mid", "1.6 1.7 2.0", needs=["lib>=2"])
+    project.locks("lib==1.0 mid==1.0", "lib==2.0 mid==2.0")
+    culprit = project.culprit()
+    assert (culprit.pin, culprit.looser_pins) == (["lib==1.1", "mid==1.5"], ["lib<2", "lib!=2.0"])
+    assert culprit.proof[-1].holds == ["lib 1.1", "mid 1.5"]
+
+
+@pytest.mark.parametrize(
+    ("options", "fixed_in", "pin"), [({}, "2.0", "lib==1.0"), ({"fix": "auto"}, "1.2", "lib>=1.2")]
+)
+def test_a_later_fix_is_pinned_only_if_it_drags_nothing_along(index, project, options, fixed_in, pin):
+    index.releases("lib", "1.0 1.1", breaks="1.1")
+    index.releases("lib", "1.2 1.3")
+    index.release("core", "1.0")
+    index.release("lib", "2.0", needs=["core"])
+    project.locks("lib==1.0", "lib==1.1")
+    culprit = project.culprit(**options)
+    assert (culprit.fixed_in, culprit.pin, culprit.known_bad) == (fixed_in, [pin], ["1.1"])
+    assert "lib!=1.1" not in culprit.looser_pins  # 1.3 has not run
+
+
+def test_the_files_show_the_earliest_fix(index, project):
+    lib_drops_a_name(index)
+    index.releases("lib", "2.1 2.2")
+    index.releases("lib", "2.3 2.4 2.5", "def old(): pass")
+    project.locks("lib==1.0", "lib==2.0")
+    result = project.bisect(python("import lib; lib.old()"), fix="auto")
+    assert (result.culprits[0].fixed_in, result.canary_runs) == ("2.3", 4)
+
+
+def test_the_way_forward_takes_one_run_and_accepts_the_culprit(index, project):
+    lib_drops_a_name(index)
+    index.releases("app", "1.0 1.1", "import lib\ndef run(): lib.old()", needs=["lib"])
+    index.release("app", "1.2", "import lib\ndef run(): lib.new()", needs=["lib<2"])
+    index.releases("app", "1.3 1.4", "import lib\ndef run(): lib.new()", needs=["lib"])
+    project.locks("app==1.0 lib==1.0", "app==1.0 lib==2.0")
+    result = project.bisect(RUN_APP)
+    (culprit,) = result.culprits
+    assert (culprit.forward, culprit.pin, result.canary_runs) == (Forward("app", "1.3"), ["lib==1.0"], 3)
+    assert culprit.remove_when == "app is at 1.3 or later, or the canary passes with lib>=2.0"
+
+
+def test_a_way_forward_that_the_files_hide_costs_runs_only_on_request(index, project):
+    lib_drops_a_name(index)
+    code = "import lib\ndef run(): lib.old()"
+    index.releases("app", "1.0 1.1", code, needs=["lib"])
+    index.releases("app", "1.2 1.3", f"{code}\nvars(lib).update(old=lib.new)", needs=["lib"])
+    project.locks("app==1.0 lib==1.0", "app==1.0 lib==2.0")
+    result = project.bisect(RUN_APP)
+    assert (result.culprits[0].forward, result.canary_runs) == (None, 2)
+    assert project.culprit(RUN_APP, fix="forward").forward == Forward("app", "1.2")
+
+
+def test_the_users_own_line_its_test_and_the_releases_page(index, project, monkeypatch):
+    monkeypatch.setattr(Uv, "default_index", index.url)
+    lib_drops_a_name(index)
+    project.write("my code/calls.py", "import lib\n\ndef go():\n    lib.old(\n    )\n")
+    test = "import calls, unittest\nclass Case(unittest.TestCase):\n    def test_go(self): calls.go()\n"
+    project.write("test_it.py", test)
+    project.locks("lib==1.0", "lib==2.0")
+    culprit = project.culprit("PYTHONPATH='my code' python -m unittest")
+    assert (culprit.used_at, culprit.tests) == ("my code/calls.py:4", ["test_it.Case.test_go"])
+    assert culprit.remove_when == "my code/calls.py no longer uses `old`, or the canary passes with lib>=2.0"
+    assert culprit.links["page"] == index.url.replace("/simple", "/project/lib/2.0/")
+
+
+def test_a_metric_has_its_name_and_both_values(index, project):
+    index.release("lib", "1.0", "SCORE = 0.75")
+    index.release("lib", "2.0", "SCORE = 0.25")
+    project.locks("lib==1.0", "lib==2.0")
+    culprit = project.culprit(
+        python("import lib; print('self similarity:', lib.SCORE)"), metric=r"self\s+similarity: (\S+)"
+    )
+    assert culprit.metric == MetricShift("self similarity", 0.75, 0.25)
+    assert (culprit.used_at, "page" in culprit.links) == (None, False)
+
+
+def test_a_package_that_an_unseen_extra_brings_in_is_kept_out(index, project):
+    index.releases("app", "1.0 1.5")
+    index.releases("app", "1.6 2.0", needs=["plug; extra == 'fast'", "plug; extra == 'all'", "big; extra == 'all'"])
+    index.release("plug", "1.0")
+    project.locks("app==1.0", "app==2.0 plug==1.0")
+    culprit = project.culprit(silently_fails_if("bool(v('plug'))"))
+    assert (culprit.package, culprit.required_by, culprit.pin) == ("plug", ["app"], ["app==1.5"])
+    assert culprit.proof[-1].holds == ["no plug", "app 1.5"]
+
+
+def test_a_cap_that_needs_a_companions_cap_is_not_offered(index, project):
+    index.releases("lib", "1.0 2.0", breaks="2.0")
+    index.releases("mate", "1.0 2.0")
+    project.locks("lib==1.0 mate==1.0", "lib==2.0 mate==2.0")
+    assert project.culprit(together="lib,mate").looser_pins == []
