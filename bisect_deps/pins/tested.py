@@ -42,6 +42,6 @@ def _exact_pin(move: Change, releases: Releases) -> Pin:
 def _is_floor(move: Change, remedy: Remedy) -> bool:
     """Whether the move goes forward to a later release that fixes the fault."""
     assert move.good
-    if "+" in move.good.version:  # a local version cannot be a bound
+    if not remedy.fixed_in or "+" in move.good.version:  # a local version cannot be a bound
         return False
-    return remedy.moves_to_fix and move.key.name == remedy.cause.key.name
+    return move.good.requirement == remedy.fixed_in.requirement
