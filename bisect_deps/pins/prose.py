@@ -55,7 +55,7 @@ def _when_it_may_go(culprit: Culprit, record: Record) -> str:
         condition = f"you can move to {culprit.package}>={culprit.fixed_in}, which has the fix."
     opening = _REMOVE_CAP if is_cap else _REMOVE_PIN
     line = opening + _prose(condition)
-    if forward:
+    if forward and not (forward.package in condition and forward.version in condition):
         line += " " + _prose(f"The way forward is {forward.package}>={forward.version}.")
     return line
 

@@ -57,6 +57,7 @@ def test_what_broke(known, ending):
         ({}, Pin("lib", "<2"), "cap when the canary passes with lib>=2.0."),
         ({}, Pin("lib", "==1.0"), "pin when the canary passes with lib>=2.0."),
         (FORWARD, Pin("lib", "<2"), "cap when the canary passes with lib>=2.0. The way forward is app>=1.2."),
+        ({**FORWARD, "remove_when": "app is at 1.2"}, Pin("lib", "<2"), "cap when app is at 1.2."),
         (FORWARD, Pin("app", ">=1.2"), "pin when nothing can resolve to app<1.2 any more."),
         ({"fixed_in": "3.0"}, Pin("lib", "<2"), "cap when you can move to lib>=3.0, which has the fix."),
     ],
