@@ -1,8 +1,8 @@
 """The three comment lines above a pin. The third is a stored format, which `recheck` reads.
 
 # lib 1.1 (2026-09-10): AttributeError: module 'lib' has no attribute 'run'
-# Remove this pin when the canary passes with lib>=1.1.
-# bisect-deps: v=1 package=lib first-bad=1.1 change=upgraded bad=1.1 canary='python check.py' python=3.12
+# Remove this cap when the canary passes with lib>=1.1.
+# bisect-deps: v=1 package=lib first-bad=1.1 canary='python check.py' python=3.12 pin='lib:<1.1' was=lib:lib
 """
 
 from __future__ import annotations

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from bisect_deps.model.caps import cap_below
 from bisect_deps.model.packages import Change, ChangeKind, Key, Need, Package
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.releases import between, eligible, newer_than
 from bisect_deps.model.results import FixForm
 from bisect_deps.pins.edit import Limit, Manner
 from bisect_deps.pins.editor import Arrival
-from bisect_deps.pins.specifiers import cap_below
 from bisect_deps.search.answers import Remedy
 from bisect_deps.search.catalogue import Catalogue
 
@@ -57,7 +57,7 @@ class Forms:
         if asked == "cap":
             return self._bounded(remedy.back)
         choices = []
-        if remedy.fixed_in and remedy.moves != remedy.back:
+        if remedy.moves_to_fix:
             choices += self._later_release()
         if not self.habit.pins_exactly:
             choices += self._bounded(remedy.back)

@@ -13,14 +13,6 @@ _FLOORS = (">", ">=")
 _SPELLING = re.compile(r"(?P<opening>\s*\(?\s*)(?P<clauses>[^()]*?)(?P<closing>\s*\)?\s*)")
 
 
-def cap_below(version: str) -> str:
-    """Return the cap that keeps out this release and all later ones, such as "<8.4" for 8.4.0."""
-    public = Version(version).public
-    if re.fullmatch(r"[\d.!]+", public):  # and not, say, 2.0rc1
-        public = re.sub(r"(\.0+)+$", "", public)
-    return f"<{public}"
-
-
 def is_exact(clauses: Iterable[Specifier]) -> bool:
     return any(clause.operator in ("==", "===") and "*" not in clause.version for clause in clauses)
 

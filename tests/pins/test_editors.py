@@ -6,6 +6,7 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bisect_deps.model.caps import cap_below
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
@@ -15,7 +16,6 @@ from bisect_deps.pins.comment import Record
 from bisect_deps.pins.editor import Arrival
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.patch import make_patch
-from bisect_deps.pins.specifiers import cap_below
 from bisect_deps.redaction import Redactor
 from tests.project import ROOT, git
 

@@ -44,7 +44,9 @@ def find_edit(invocation: Invocation, verifier: Verifier, bad_side: str) -> Veri
 def with_edit(invocation: Invocation, result: Result, verified: VerifiedEdit, bad: Mix) -> Result:
     """Add the fix to the result. If an edit was asked for, add its patch, and with --apply make it."""
     options, announcer = invocation.options, invocation.announcer
-    fix = invocation.redactor.everywhere(_describe(verified, bad))
+    fix = _describe(verified, bad)
+    invocation.redactor.exempt(fix.files)
+    fix = invocation.redactor.everywhere(fix)
     if not options.asks_for_edit:
         return replace(result, fix=fix)
     for note in _notes(verified):
@@ -66,8 +68,8 @@ def without_edit(invocation: Invocation, result: Result, failure: NoEdit, cases:
         advice += f": {'; '.join(failure.reasons)}"
     pins = [pin for case in cases for pin in case.annotation.culprit.pin]
     if pins:
-        advice += f". By hand, have the install end up with {' and '.join(pins)}"
-    return replace(result, patch="", advice=invocation.redactor(f"{advice}."))
+        advice += ". By hand, have the install end up with:\n" + "\n".join(pins)
+    return replace(result, patch="", advice=invocation.redactor(advice))
 
 
 def _describe(verified: VerifiedEdit, bad: Mix) -> Fix:
