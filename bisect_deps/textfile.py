@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
+import errno
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,8 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _SAMPLE_SIZE = 200
+# The file or its folder is someone else's, or the file is mounted on its own, as in a container.
+_CANNOT_BE_REPLACED = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.EBUSY, errno.EROFS)
 ANSI = re.compile(
     r"""
     \x1b (?: \[ [0-?]* [ -/]* [@-~]                # a colour, or a move of the cursor
@@ -88,25 +93,38 @@ def _line_of(error: Exception, text: str) -> int:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Write a file so that readers see the old content or the new. A link is written through."""
+    """Write a file, which keeps its owner, group, mode and links.
+
+    Readers see the old content or the new, except where only writing in place can keep all of those.
+    """
     try:
-        if path.exists() and not path.is_file():  # a pipe or device, such as /dev/stdout
+        if not _replace_file(path, data):
             path.write_bytes(data)
-        else:
-            _replace_file(path.resolve(), data)
     except OSError as error:
         raise input_error(str(path), None, f"cannot be written: {error.strerror}") from None
 
 
-def _replace_file(path: Path, data: bytes) -> None:
-    """Write a draft beside the file, and rename it. The file keeps its mode."""
+def _replace_file(path: Path, data: bytes) -> bool:
+    """Write a draft beside the file, and rename it. Return False if the file has to be written in place."""
+    if path.exists() and not path.is_file():  # a pipe or device, such as /dev/stdout
+        return False
+    if path.exists() and path.stat().st_nlink > 1:  # its other names would keep the old content
+        return False
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_bytes(data)
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
+        with draft.open("wb") as stream:
+            if path.exists():
+                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+                shutil.copystat(path, draft)
+                os.utime(draft)
+            stream.write(data)
         draft.replace(path)
-    except OSError:
-        draft.unlink(missing_ok=True)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        if error.errno in _CANNOT_BE_REPLACED:
+            return False
         raise
+    return True

@@ -17,12 +17,15 @@ class EditedFile:
         self.original: bytes | None = None  # None for a file that does not exist yet
         if path.exists():
             self.original = read_bytes(path)
-        data = self.original or b""
+        self.replace_content(self.original or b"")
+
+    def replace_content(self, data: bytes) -> None:
+        """Take these bytes as the whole edited file, with their own encoding and line endings."""
         self._bom, self._encoding = sniff_encoding(data)
         try:
             self.text = data.removeprefix(self._bom).decode(self._encoding, "surrogateescape")
         except UnicodeError as error:
-            raise input_error(str(path), 1, f"cannot be decoded: {error}") from None
+            raise input_error(str(self.path), 1, f"cannot be decoded: {error}") from None
         self.newline = _commonest_newline(self.text)
 
     @property
@@ -37,7 +40,8 @@ class EditedFile:
     def continue_from(self, other: EditedFile) -> None:
         """Take over the edits of another copy of this file."""
         self.original = other.original
-        self.text = other.text
+        self.replace_content(other.content)
+        self.newline = other.newline
 
     def line_start(self, position: int) -> int:
         return self.text.rfind("\n", 0, position) + 1
@@ -51,6 +55,10 @@ class EditedFile:
 
     def line_number(self, position: int) -> int:
         return self.text.count("\n", 0, position) + 1
+
+    def place(self, position: int) -> str:
+        """Name the file and line, for a message."""
+        return f"{self.path}:{self.line_number(position)}"
 
     def indent_at(self, position: int) -> str:
         line = self.text[self.line_start(position) : self.line_end(position)]

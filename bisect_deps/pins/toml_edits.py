@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
-from bisect_deps.model.errors import input_error
+from bisect_deps.model.errors import BisectError
+from bisect_deps.pins.bracketed import BracketedList, line_start_outside
 from bisect_deps.pins.edited_file import EditedFile
 from bisect_deps.pins.editor import Made
+from bisect_deps.pins.toml_layout import Address, Keys, Layout
+from bisect_deps.textfile import parse_toml
 
-Keys = tuple[str, ...]  # the way to a table, or to a value in one
-Address = tuple[str | int, ...]  # the way to any value, which may be an item of an array
-Span = tuple[int, int]
-
-_PLACEHOLDER = "@bisect-deps@"
-_NUMBERED_PLACEHOLDER = re.compile(rf'"{_PLACEHOLDER}(?P<number>\d+)"')
-_DEFAULT_INDENT = "    "
-# A line such as `[tool.uv]` or `[[tool.uv.index]]  # ours`.
-_ANY_HEADER = re.compile(r"""^[ \t]*\[\[?[\w."' -]+\]\]?[ \t]*(?:#.*)?\r?$""", re.MULTILINE)
-_SEPARATOR = re.compile(r"[ \t]*,? ?")  # after an item of an array
+_layout_of = lru_cache(maxsize=16)(Layout)
+_parsed = lru_cache(maxsize=16)(parse_toml)
 
 
 def value_at(document: Any, address: Address) -> Any:
@@ -41,13 +34,16 @@ def value_at(document: Any, address: Address) -> Any:
 
 def quoted(text: str, *, like: str = '"') -> str:
     """Spell a TOML string, if possible with the same kind of quotes as the string `like`."""
-    if like.startswith("'") and "'" not in text:
-        return f"'{text}'"
-    return json.dumps(text)
+    is_literal = like.startswith("'") and "'" not in text and text.isprintable()
+    return tomlkit.string(text, literal=is_literal).as_string()
 
 
-def unquoted(spelling: str) -> str:
-    return str(tomlkit.value(spelling))
+def is_toml(text: str) -> bool:
+    try:
+        _parsed(text, "")
+    except BisectError:
+        return False
+    return True
 
 
 class TomlEdits:
@@ -56,144 +52,111 @@ class TomlEdits:
     def __init__(self, file: EditedFile) -> None:
         self._file = file
 
-    def parse(self) -> Any:
-        """Parse the text as it stands."""
-        try:
-            return tomlkit.parse(self._file.text)
-        except TOMLKitError as error:
-            raise input_error(str(self._file.path), getattr(error, "line", 1), f"not valid TOML: {error}") from None
+    def parse(self) -> dict[str, Any]:
+        """Parse the text as it stands. The result is shared, and must not be changed."""
+        return _parsed(self._file.text, str(self._file.path))
 
-    def spans(self, addresses: Sequence[Address]) -> list[Span]:
-        """Return where each of these values starts and ends.
+    @property
+    def layout(self) -> Layout:
+        self.parse()  # which raises for a text that is not valid
+        return _layout_of(self._file.text)
 
-        tomlkit keeps no positions, but it does keep the text. So swap each value for a placeholder, and see where
-        that lands.
-        """
-        document = self.parse()
-        lengths = []
-        for number, address in enumerate(addresses):
-            lengths.append(len(value_at(document, address).as_string()))
-            parent = value_at(document, address[:-1])
-            parent[address[-1]] = f"{_PLACEHOLDER}{number}"
+    def spelling(self, address: Address) -> str:
+        span = self.layout.values[address]
+        return self._file.text[span.start : span.end]
 
-        spans = {}
-        shift = 0  # how much longer the values so far are than their placeholders
-        for placeholder in _NUMBERED_PLACEHOLDER.finditer(tomlkit.dumps(document)):
-            number = int(placeholder["number"])
-            start = placeholder.start() + shift
-            spans[number] = (start, start + lengths[number])
-            shift += lengths[number] - len(placeholder[0])
-        return [spans[number] for number in range(len(addresses))]
+    def comment_position(self, position: int) -> int:
+        """Return the nearest start of a line, at or above this position, where a comment is a comment."""
+        strings = [span for span in self.layout.values.values() if self._file.text[span.start] in "'\""]
+        return line_start_outside(self._file, position, strings)
 
-    def follows_key(self, start: int) -> bool:
-        """Say whether the value that starts here belongs to a key, and is no item of an array."""
-        return self._file.text[:start].rstrip(" \t").endswith("=")
-
-    def add_item(self, array: Keys, value: str) -> Made | None:
+    def add_item(self, array: Keys, index: int, value: str) -> Made | None:
         """Add an item to an array, which is created if it is missing."""
         made = None
         if value_at(self.parse(), array) is None:
-            empty_array = f"[{self._file.newline}]"
-            made = self.add_key(array[:-1], array[-1], empty_array) or Made.KEY
-        self._insert_first_item(array, value)
+            made = self.add_key(array[:-1], array[-1], self._new_array) or Made.KEY
+        self._array(array).insert(index, value)
         return made
 
-    def add_key(self, table: Keys, key: str, value: str) -> Made | None:
-        """Add a key to the end of a table, which is created if it is missing."""
+    def add_key(self, table: Keys, key: str, value: str, *, after: str | None = None) -> Made | None:
+        """Add a key to a table, after another or else at its end. The table is created if it is missing."""
         file = self._file
-        before = file.text
-        line = f"{tomlkit.key(key).as_string()} = {value}"
-        if header := self._header(table):
-            file.insert_lines(self._end_of_table(header), [line])
-            made = None
+        if self._owner_of(table) != table:
+            before = file.text
+            file.append_lines(["", f"[{_dotted(table)}]", f"{_dotted([key])} = {value}"])
+            if is_toml(file.text):
+                return Made.TABLE
+            file.text = before  # the table is spelled with dotted keys, or is part of an inline one
+
+        owner = self._owner_of(table)
+        pair = f"{_dotted([*table[len(owner) :], key])} = {value}"
+        layout = self.layout
+        if owner in layout.values:
+            inline = self._inline_table(owner)
+            inline.insert(len(inline.items), pair)
+            return None
+        if after and (*table, after) in layout.pairs:
+            previous = layout.pairs[(*table, after)].span
+        elif pairs := layout.pairs_in(owner):
+            previous = pairs[-1]
         else:
-            file.append_lines(["", f"[{'.'.join(table)}]", line])
-            made = Made.TABLE
-        if _is_valid(file.text):
-            return made
-        # The table is spelled inline, or with dotted keys.
-        file.text = before
-        self._let_tomlkit_add(table, key, value)
+            previous = layout.headers[owner]
+        file.insert_lines(file.line_end(previous.end), [file.indent_at(previous.start) + pair])
         return None
 
-    def remove_value(self, start: int, end: int) -> None:
-        """Remove a key's line, or an item of an array with its comma."""
-        file = self._file
-        separator = _SEPARATOR.match(file.text, end)
-        assert separator
-        before = file.text[file.line_start(start) : start]
-        after = file.text[separator.end() : file.line_end(end)]
-        shares_its_line = before.strip() or after.strip()
-        if self.follows_key(start) or not shares_its_line:
-            file.delete_lines(start, end)
+    def remove(self, address: Address) -> None:
+        """Remove an item of an array, or a key with its value, or a table with its keys."""
+        layout = self.layout
+        last = address[-1]
+        if address in layout.headers:
+            spans = [layout.headers[address], *layout.pairs_in(address)]
+            self._file.delete_lines(spans[0].start, spans[-1].end)
+        elif isinstance(last, int):
+            self._array(address[:-1]).remove(last)
+        elif address not in layout.pairs:  # a table that is spelled with dotted keys
+            for key in value_at(self.parse(), address):
+                self.remove((*address, key))
+        elif layout.pairs[address].owner in layout.values:
+            inline = self._inline_table(layout.pairs[address].owner)
+            inline.remove(inline.items.index(layout.pairs[address].span))
         else:
-            file.splice(start, separator.end(), "")
+            span = layout.pairs[address].span
+            self._file.delete_lines(span.start, span.end)
 
-    def remove_array_if_empty(self, array: Keys) -> None:
-        if value_at(self.parse(), array) == []:
-            start, end = self.spans([array])[0]
-            self._file.delete_lines(start, end)
+    def remove_new_array(self, candidates: Sequence[Keys]) -> None:
+        """Remove the first of these arrays that is empty, and spelled as `add_item` makes them."""
+        for array in candidates:
+            if value_at(self.parse(), array) == [] and "\n" in self.spelling(array):
+                self.remove(array)
+                return
 
-    def remove_table_if_empty(self, table: Keys) -> None:
-        """Remove the header of an empty table, with the blank line that `add_key` put above it."""
-        header = self._header(table)
-        if not header:
-            return
-        below = self._file.text[header.end() :].lstrip()
-        if below and not below.startswith("["):
-            return
-        start = header.start()
-        if self._file.text[:start].endswith(("\n\n", "\n\r\n")):
-            start -= 1
-        self._file.delete_lines(start, header.end())
+    def remove_new_table(self, candidates: Sequence[Keys]) -> None:
+        """Remove the last header of these that has nothing under it, with the blank line that `add_key` put above."""
+        text = self._file.text
+        for table, header in reversed(self.layout.headers.items()):
+            if table in candidates and text[header.end :].lstrip()[:1] in ("", "["):
+                start = header.start
+                if text[:start].endswith(("\n\n", "\n\r\n")):
+                    start -= 1
+                self._file.delete_lines(start, header.end)
+                return
 
-    def _insert_first_item(self, array: Keys, value: str) -> None:
-        """Put an item at the front, where no other line needs a comma added."""
-        file = self._file
-        start, end = self.spans([array])[0]
-        inside = start + len("[")
-        next_line = file.line_end(start)
-        if _is_blank_or_comment(file.text[inside:next_line]):
-            file.insert_lines(next_line, [f"{self._indent_of_items(next_line)}{value},"])
-        elif file.text[inside : end - len("]")].strip():
-            file.insert(inside, f"{value}, ")
-        else:
-            file.insert(inside, value)
+    @property
+    def _new_array(self) -> str:
+        return f"[{self._file.newline}]"
 
-    def _indent_of_items(self, first_line: int) -> str:
-        if self._file.text[first_line:].lstrip().startswith("]"):
-            return _DEFAULT_INDENT
-        return self._file.indent_at(first_line)
+    def _array(self, array: Address) -> BracketedList:
+        return BracketedList(self._file, self.layout.values[array].start, self.layout.items_of(array))
 
-    def _header(self, table: Keys) -> re.Match[str] | None:
-        dotted_name = r"\s*\.\s*".join(table)
-        return re.search(rf"^[ \t]*\[\s*{dotted_name}\s*\]", self._file.text, re.MULTILINE)
+    def _inline_table(self, table: Address) -> BracketedList:
+        return BracketedList(self._file, self.layout.values[table].start, self.layout.pairs_in(table))
 
-    def _end_of_table(self, header: re.Match[str]) -> int:
-        """Return the end of the table's last line, above the blank lines and comments that lead into the next."""
-        body = _ANY_HEADER.split(self._file.text[header.end() :])[0]
-        lines = body.splitlines(keepends=True)  # the first is the rest of the header's own line
-        while len(lines) > 1 and _is_blank_or_comment(lines[-1]):
-            lines.pop()
-        last_character = header.end() + len("".join(lines)) - 1
-        return self._file.line_end(last_character)
-
-    def _let_tomlkit_add(self, table: Keys, key: str, value: str) -> None:
-        document = self.parse()
-        parent = document
-        for name in table:
-            parent = parent.setdefault(name, {})
-        parent[key] = tomlkit.value(value)
-        self._file.text = tomlkit.dumps(document)
+    def _owner_of(self, table: Keys) -> Keys:
+        """Return the table itself if it has a header or braces, or else the nearest one around it that has."""
+        while table and table not in self.layout.headers and table not in self.layout.values:
+            table = table[:-1]
+        return table
 
 
-def _is_blank_or_comment(line: str) -> bool:
-    return not line.strip() or line.lstrip().startswith("#")
-
-
-def _is_valid(text: str) -> bool:
-    try:
-        tomlkit.parse(text)
-    except TOMLKitError:
-        return False
-    return True
+def _dotted(keys: Sequence[str]) -> str:
+    return ".".join(tomlkit.key(key).as_string() for key in keys)

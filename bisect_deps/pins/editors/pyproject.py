@@ -1,38 +1,29 @@
-"""pyproject.toml: where its dependencies are, and where each project tool honours a pin."""
+"""pyproject.toml, for uv, Poetry, PDM and plain pip. `pins/pyproject/` reads it, and decides where a pin goes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from packaging.requirements import Requirement
-
-from bisect_deps.model.errors import input_error
-from bisect_deps.model.packages import TextEnum, normalise
+from bisect_deps.index.resolving import Wanted
 from bisect_deps.model.pins import Pin
-from bisect_deps.model.specifiers import from_poetry
-from bisect_deps.pins.editor import Editor, Entry, Made
-from bisect_deps.pins.requirement_text import parse_requirement, respecified
-from bisect_deps.pins.toml_edits import Address, Keys, TomlEdits, quoted, unquoted, value_at
-
-DEPENDENCIES = ("project", "dependencies")
-UV = ("tool", "uv")
-UV_CONSTRAINTS = (*UV, "constraint-dependencies")
-UV_BUILD_CONSTRAINTS = (*UV, "build-constraint-dependencies")
-POETRY_DEPENDENCIES = ("tool", "poetry", "dependencies")
-PDM_OVERRIDES = ("tool", "pdm", "resolution", "overrides")
+from bisect_deps.pins import coverage
+from bisect_deps.pins.editor import Arrival, CannotEdit, Editor, Entry, Made
+from bisect_deps.pins.editors.setup_cfg import SetupCfgEditor
+from bisect_deps.pins.editors.setup_py import SetupPyEditor
+from bisect_deps.pins.pyproject import poetry, sections
+from bisect_deps.pins.pyproject.placing import PUBLISHED, Placing
+from bisect_deps.pins.pyproject.project import Project, Tool
+from bisect_deps.pins.pyproject.sections import Declared, Role, Section, SectionReader
+from bisect_deps.pins.pyproject.writing import Writer
+from bisect_deps.pins.setuptools_editor import entries_in, refuse_url
+from bisect_deps.pins.toml_edits import TomlEdits, is_toml, quoted, value_at
 
 _KNOWN_HEADER = re.compile(r"^\s*\[(project|tool|tool\.[\w.-]+|build-system|dependency-groups)\]", re.MULTILINE)
+_KNOWN_TABLES = ("project", "tool", "build-system", "dependency-groups")
 _LOCK_NAMES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
-
-
-class Tool(TextEnum):
-    UV = "uv"
-    POETRY = "poetry"
-    PDM = "pdm"
 
 
 class PyprojectEditor(Editor):
@@ -42,10 +33,11 @@ class PyprojectEditor(Editor):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._toml = TomlEdits(self)
+        self._writer = Writer(self, self._toml)
 
     @classmethod
     def recognises(cls, path: Path, text: str) -> bool:
-        return path.suffix == ".toml" or bool(_KNOWN_HEADER.search(text))
+        return path.suffix == ".toml" or (bool(_KNOWN_HEADER.search(text)) and is_toml(text))
 
     @classmethod
     def possible_locks(cls, path: Path) -> list[Path]:
@@ -54,159 +46,158 @@ class PyprojectEditor(Editor):
             return compiled
         return [path.with_name(name) for name in _LOCK_NAMES] + compiled
 
+    # Reading
+
+    @property
+    def project(self) -> Project:
+        return Project(self.path, self._toml.parse())
+
     @property
     def tool(self) -> Tool | None:
-        """The tool that manages the project. A lock is better evidence of that than a table of settings."""
-        configured = self._toml.parse().get("tool", {})
-        for tool in Tool.UV, Tool.POETRY, Tool.PDM:
-            if self.path.with_name(f"{tool}.lock").exists():
-                return tool
-        for tool in Tool.POETRY, Tool.UV, Tool.PDM:
-            if tool.value in configured:
-                return tool
-        return None
+        return self.project.tool
 
     @property
     def holds_build_constraints(self) -> bool:
         return self.tool is Tool.UV
 
-    def entries(self) -> list[Entry]:
-        declared = list(_declared_in(self._toml.parse()))
-        spans = self._toml.spans([each.address for each in declared])
-        return [each.entry_at(start, end) for each, (start, end) in zip(declared, spans, strict=True)]
+    @property
+    def declares_dependencies(self) -> bool:
+        return bool(self.entries() or self.project.runtime_files or self.project.members)
 
-    def respell(self, entry: Entry, pin: Pin) -> str:
-        spelling = self.spelling(entry)
-        if self._toml.follows_key(entry.start):  # the key is the package's name
-            return quoted(pin.url or pin.specifier or "*", like=spelling)
-        return quoted(respecified(unquoted(spelling), pin), like=spelling)
+    def entries(self) -> list[Entry]:
+        return sorted((each.entry for each in self._declared()), key=lambda entry: entry.start)
+
+    def check(self) -> None:
+        super().check()
+        foreign = [key for key in self._toml.parse() if key not in _KNOWN_TABLES]
+        if foreign and self.path.name != "pyproject.toml":
+            raise CannotEdit(f"{self.path}:1: `{foreign[0]}` has no place in a pyproject.toml, so this is not one")
+
+    def includes(self) -> list[Path]:
+        project = self.project
+        paths = project.runtime_files + project.extra_files + project.members
+        paths += [editor.path for editor in self._setup_editors()]
+        if root := project.workspace_root:
+            paths.append(root)
+        return paths
+
+    def publishes(self, arrival: Arrival) -> bool:
+        if self._placing(arrival).is_published:
+            return True
+        return self.project.is_library and self._metadata_file_for(arrival) is not None
+
+    def installs(self) -> list[Wanted]:
+        """Return the plain install, and then one for each extra and each standard dependency group."""
+        files = (str(self.path.absolute()),)
+        installs = [Wanted(files=files)]
+        for section in sections.sections_of(self._toml.parse()):
+            if section.role is Role.EXTRA:
+                installs.append(Wanted(files=files, extras=(section.keys[-1],)))
+            elif section.keys[0] == "dependency-groups":
+                installs.append(Wanted(files=files, groups=(section.keys[-1],)))
+        return installs
+
+    # Editing
+
+    def home_for(self, arrival: Arrival) -> Path:
+        if path := self._metadata_file_for(arrival):
+            return path
+        placing = self._placing(arrival)
+        root = self.project.workspace_root
+        # uv reads constraints only at the root.
+        if root and placing.gaps() and not placing.is_published and not arrival.is_missing:
+            return root
+        return self.path
+
+    def cover(self, pin: Pin, arrival: Arrival, *, held_elsewhere: bool = False) -> Made | None:
+        self.check()
+        gaps = self._placing(arrival).gaps(held_elsewhere=held_elsewhere, is_url=bool(pin.url))
+        for gap in gaps:
+            self._check_can_take(gap.section, pin)
+        made = None
+        for gap in gaps:
+            made = self._writer.add(gap, pin, arrival.names) or made
+        return made
 
     def add(self, pin: Pin, *, near: Sequence[str], for_builds: bool) -> Made | None:
-        document, tool = self._toml.parse(), self.tool
-        if tool is Tool.UV and for_builds:
-            return self._toml.add_item(UV_BUILD_CONSTRAINTS, quoted(str(pin)))
-        # A constraint installs nothing, so it serves only for a package that another one brings in.
-        if tool is Tool.UV and near:
-            return self._toml.add_item(UV_CONSTRAINTS, quoted(str(pin)))
-        if tool is Tool.PDM and near:
-            return self._toml.add_key(PDM_OVERRIDES, pin.name, quoted(pin.url or pin.specifier))
-        if tool is Tool.POETRY and value_at(document, DEPENDENCIES) is None:
-            return self._toml.add_key(POETRY_DEPENDENCIES, pin.name, _poetry_value(pin))
-        if "project" not in document or "dependencies" in document["project"].get("dynamic", []):
-            raise input_error(str(self.path), None, "it declares no dependencies; name another file with --pin-in")
-        return self._toml.add_item(DEPENDENCIES, quoted(str(pin)))
+        is_missing = not near and not for_builds
+        return self.cover(pin, Arrival(pin.name, frozenset(near) - {pin.name}, for_builds, is_missing))
+
+    def respell(self, entry: Entry, pin: Pin) -> str:
+        declared = self._find(entry)
+        if not pin.url or entry.requirement.url or not self._is_published(declared.section):
+            return self._writer.respell(declared, pin)
+        if self.tool is Tool.UV:  # `cover` has put the URL in the constraints
+            return self.spelling(entry)
+        raise refuse_url(self.place(entry.start), pin)
+
+    def narrow(self, entry: Entry, pin: Pin) -> None:
+        declared = self._find(entry)
+        if not declared.section.is_table or entry.requirement.url:
+            super().narrow(entry, pin)
+            return
+        constraint = poetry.narrowed(value_at(self._toml.parse(), declared.value_address), pin.specifier)
+        self.splice(entry.start, entry.end, quoted(constraint, like=self.spelling(entry)))
 
     def remove(self, entry: Entry) -> None:
-        self._toml.remove_value(entry.start, entry.end)
+        self._writer.remove(self._find(entry))
+
+    def comment_position(self, entry: Entry) -> int:
+        return self._toml.comment_position(entry.start)
 
     def tidy(self, made: str | None) -> None:
         if made:
-            for array in UV_CONSTRAINTS, UV_BUILD_CONSTRAINTS, DEPENDENCIES:
-                self._toml.remove_array_if_empty(array)
+            arrays = [sections.UV_CONSTRAINTS, sections.UV_BUILD_CONSTRAINTS, sections.STANDARD_RUNTIME]
+            self._toml.remove_new_array([section.keys for section in arrays])
         if made == Made.TABLE:
-            for table in UV, PDM_OVERRIDES, POETRY_DEPENDENCIES:
-                self._toml.remove_table_if_empty(table)
+            self._toml.remove_new_table([sections.UV, sections.PDM_OVERRIDES.keys, sections.POETRY_RUNTIME.keys])
+
+    def _declared(self) -> list[Declared]:
+        return list(SectionReader(self).read())
+
+    def _find(self, entry: Entry) -> Declared:
+        return next(each for each in self._declared() if each.entry.start == entry.start)
+
+    def _placing(self, arrival: Arrival) -> Placing:
+        return Placing(self.project, self._declared(), arrival)
+
+    def _is_published(self, section: Section) -> bool:
+        return section.role in PUBLISHED and self.project.is_library
+
+    def _check_can_take(self, section: Section, pin: Pin) -> None:
+        if section == sections.STANDARD_RUNTIME and not self.project.has_static_dependencies:
+            raise CannotEdit(f"{self.path}: it declares no dependencies; name another file with --pin-in")
+        if section.role is Role.BUILD and self.tool is not Tool.UV:
+            raise CannotEdit(f"{self.path}: only uv takes constraints on build tools from this file")
+        if section.role in (Role.BUILD, Role.CONSTRAINT) and (root := self.project.workspace_root):
+            raise CannotEdit(f"{self.path}: uv reads constraints only from the workspace's root, {root}")
+        if pin.url and self._is_published(section):
+            raise refuse_url(str(self.path), pin)
+
+    def _setup_editors(self) -> list[Editor]:
+        """Open the setup.cfg and setup.py that declare the dependencies in this file's place."""
+        editors: list[Editor] = []
+        for path in self.project.setup_files:
+            if path.suffix == ".cfg":
+                editors.append(SetupCfgEditor(path))
+            else:
+                editors.append(SetupPyEditor(path))
+        return [editor for editor in editors if editor.declares_dependencies]
+
+    def _metadata_file_for(self, arrival: Arrival) -> Path | None:
+        """Return the file through which the package arrives, of those that the project's metadata is read from."""
+        if arrival.for_builds:
+            return None
+        project = self.project
+        for path in project.runtime_files:
+            if arrival.is_missing or coverage.brings_in(entries_in(path), arrival):
+                return path
+        for editor in self._setup_editors():
+            if editor.publishes(arrival):
+                return editor.home_for(arrival)
+        if self._placing(arrival).is_published:
+            return None
+        return next((path for path in project.extra_files if coverage.brings_in(entries_in(path), arrival)), None)
 
 
 EDITOR = PyprojectEditor
-
-
-def _poetry_value(pin: Pin) -> str:
-    if pin.url:
-        return f"{{ url = {quoted(pin.url)} }}"
-    return quoted(pin.specifier)
-
-
-@dataclass(frozen=True)
-class _Section:
-    """An array or table of dependencies, and what it means to be in it."""
-
-    keys: Keys
-    is_constraint: bool = False
-    for_builds: bool = False
-    group: str | None = None
-
-
-@dataclass(frozen=True)
-class _Declared:
-    """A requirement, and the string in the document that an edit would replace."""
-
-    requirement: Requirement
-    address: Address
-    section: _Section
-
-    def entry_at(self, start: int, end: int) -> Entry:
-        return Entry(
-            self.requirement,
-            start,
-            end,
-            is_constraint=self.section.is_constraint,
-            for_builds=self.section.for_builds,
-            group=self.section.group,
-        )
-
-
-def _declared_in(document: Any) -> Iterator[_Declared]:
-    for array in _arrays(document):
-        yield from _read_array(document, array)
-    for table in _tables(document):
-        yield from _read_table(document, table)
-
-
-def _arrays(document: Any) -> Iterator[_Section]:
-    """Yield the sections whose items are requirements, such as `"lib>=1"`."""
-    yield _Section(DEPENDENCIES)
-    extras = _children(document, "project", "optional-dependencies")
-    groups = _children(document, "dependency-groups")
-    for keys in extras + groups:
-        yield _Section(keys, group=normalise(keys[-1]))
-    for keys in _children(document, "tool", "pdm", "dev-dependencies"):
-        yield _Section(keys)
-    yield _Section((*UV, "dev-dependencies"))
-    yield _Section(UV_CONSTRAINTS, is_constraint=True)
-    yield _Section(UV_BUILD_CONSTRAINTS, for_builds=True)
-    yield _Section((*UV, "override-dependencies"), is_constraint=True)
-
-
-def _tables(document: Any) -> Iterator[_Section]:
-    """Yield the sections whose keys are packages, such as `lib = "^1"`."""
-    yield _Section(POETRY_DEPENDENCIES)
-    for keys in _children(document, "tool", "poetry", "group"):
-        yield _Section((*keys, "dependencies"))
-    yield _Section(("tool", "poetry", "dev-dependencies"))
-    yield _Section(PDM_OVERRIDES, is_constraint=True)
-
-
-def _children(document: Any, *keys: str) -> list[Keys]:
-    table = value_at(document, keys) or {}
-    return [(*keys, name) for name in table]
-
-
-def _read_array(document: Any, section: _Section) -> Iterator[_Declared]:
-    items = value_at(document, section.keys) or []
-    for index, item in enumerate(items):
-        if not isinstance(item, str):  # such as { include-group = "test" }
-            continue
-        if requirement := parse_requirement(str(item)):
-            yield _Declared(requirement, (*section.keys, index), section)
-
-
-def _read_table(document: Any, section: _Section) -> Iterator[_Declared]:
-    table = value_at(document, section.keys) or {}
-    for name, value in table.items():
-        address = (*section.keys, name)
-        if isinstance(value, dict):  # such as { version = "^1", extras = ["fast"] }
-            address = (*address, "version")
-        constraint = value_at(document, address)
-        if name == "python" or not isinstance(constraint, str):
-            continue
-        if requirement := parse_requirement(name + _as_specifier(constraint)):
-            yield _Declared(requirement, address, section)
-
-
-def _as_specifier(poetry_constraint: str) -> str:
-    """Translate a constraint. No specifier can say "either of these", so alternatives read as any version."""
-    alternatives = from_poetry(poetry_constraint)
-    if len(alternatives) == 1:
-        return alternatives[0]
-    return ""

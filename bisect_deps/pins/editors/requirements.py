@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from bisect_deps.index.resolving import Wanted
 from bisect_deps.model.pins import Pin
-from bisect_deps.pins.editor import Editor, Entry
+from bisect_deps.pins.editor import Arrival, CannotEdit, Editor, Entry, Made
+from bisect_deps.pins.pip_lines import has_hashes, included_files, is_pip_line
 from bisect_deps.pins.requirement_text import parse_requirement, respecified
-from bisect_deps.snapshots.requirement_lines import logical_lines
+from bisect_deps.snapshots.requirement_lines import LogicalLine, logical_lines
+
+_LONGEST_QUOTE = 60  # of a line, in an error
+_HASHES_WOULD_BREAK = "pin in the file that this one is compiled from"
 
 
 class RequirementsEditor(Editor):
-    rank = 100  # the last, since it takes any file
+    rank = 100  # the last, since it answers for any file, if only to refuse it
     usual_places: ClassVar[Mapping[str, int]] = {
         "requirements.in": 10,
         "requirements.txt": 30,
@@ -45,7 +50,7 @@ class RequirementsEditor(Editor):
 
     def entries(self) -> list[Entry]:
         entries = []
-        for line in logical_lines(self.text):
+        for line in self._lines():
             if requirement := parse_requirement(line.requirement):
                 entry = Entry(
                     requirement,
@@ -53,20 +58,58 @@ class RequirementsEditor(Editor):
                     line.end,
                     is_constraint=self.holds_constraints,
                     for_builds=self.holds_build_constraints,
+                    text=line.requirement,
                 )
                 entries.append(entry)
         return entries
 
+    def includes(self) -> list[Path]:
+        return included_files([line.text for line in self._lines()], self.path.parent)
+
+    def installs(self) -> list[Wanted]:
+        if self.holds_constraints:
+            return [Wanted(constraint_files=(str(self.path.absolute()),))]
+        return super().installs()
+
     def respell(self, entry: Entry, pin: Pin) -> str:
         """Return the entry on one line, even if it was continued over several."""
-        line = next(line for line in logical_lines(self.text) if line.start == entry.start)
-        return respecified(line.requirement, pin)
+        return respecified(entry.text, pin)
+
+    def rewrite(self, entry: Entry, pin: Pin) -> None:
+        line = next(line for line in self._lines() if line.start == entry.start)
+        if has_hashes(line.text) and self.respell(entry, pin) != entry.text:
+            raise CannotEdit(f"{self.place(entry.start)}: {entry.name} has hashes; {_HASHES_WOULD_BREAK}")
+        super().rewrite(entry, pin)
+
+    def cover(self, pin: Pin, arrival: Arrival, *, held_elsewhere: bool = False) -> Made | None:
+        is_named = any(entry.name == pin.name for entry in self.entries())
+        if is_named and not arrival.brought_by and not arrival.is_missing:  # its own entries are the only ways in
+            return None
+        return super().cover(pin, arrival, held_elsewhere=held_elsewhere)
 
     def add(self, pin: Pin, *, near: Sequence[str], for_builds: bool) -> None:
+        for line in self._lines():
+            if has_hashes(line.text) or line.text == "--require-hashes":
+                raise CannotEdit(f"{self.path}:{line.number}: every entry needs hashes; {_HASHES_WOULD_BREAK}")
+        last_line = self.text.removesuffix("\n").rpartition("\n")[2].rstrip()
+        if last_line.endswith("\\") and "#" not in last_line:
+            raise CannotEdit(f"{self.place(len(self.text) - 1)}: the last line ends in a backslash")
         self.append_lines([str(pin)])
 
     def remove(self, entry: Entry) -> None:
-        self.delete_lines(entry.start, entry.end)
+        last = entry.end
+        while self.text[last : self.line_end(last)].endswith(("\\\n", "\\\r\n")):  # its options go with it
+            last = self.line_end(last)
+        self.delete_lines(entry.start, last)
+
+    def _lines(self) -> list[LogicalLine]:
+        """Return the logical lines. Raise CannotEdit if one shows that this is no requirements file."""
+        lines = list(logical_lines(self.text))
+        for line in lines:
+            if not is_pip_line(line.text):
+                cause = f"{line.text[:_LONGEST_QUOTE]!r} is no requirement, so this is not a file that can take a pin"
+                raise CannotEdit(f"{self.path}:{line.number}: {cause}")
+        return lines
 
 
 EDITOR = RequirementsEditor

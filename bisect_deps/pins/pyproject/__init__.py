@@ -1,0 +1,1 @@
+"""What a pyproject.toml says, for its editor."""
