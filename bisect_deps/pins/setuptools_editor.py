@@ -65,6 +65,10 @@ class SetuptoolsEditor(Editor):
             return False
         return any(listing.entries or listing.files for listing in self.listings())
 
+    @property
+    def builds_a_package(self) -> bool:
+        return True
+
     def check(self) -> None:
         for listing in self.listings():
             if not listing.is_extra:

@@ -95,8 +95,8 @@ class TomlEdits:
             inline = self._inline_table(owner)
             inline.insert(len(inline.items), pair)
             return None
-        if after and (*table, after) in layout.pairs:
-            previous = layout.pairs[(*table, after)].span
+        if after and (neighbour := layout.pairs.get((*table, after))):
+            previous = neighbour.span
         elif pairs := layout.pairs_in(owner):
             previous = pairs[-1]
         else:

@@ -64,6 +64,10 @@ class PyprojectEditor(Editor):
     def declares_dependencies(self) -> bool:
         return bool(self.entries() or self.project.runtime_files or self.project.members)
 
+    @property
+    def builds_a_package(self) -> bool:
+        return self.project.is_package
+
     def entries(self) -> list[Entry]:
         return sorted((each.entry for each in self._declared()), key=lambda entry: entry.start)
 

@@ -47,7 +47,7 @@ class SetupCfgEditor(SetuptoolsEditor):
         return path.name == "setup.cfg" or (path.suffix == ".cfg" and "[options" in text)
 
     def listings(self) -> list[Listing]:
-        listings = []
+        listings: list[Listing] = []
         for option in self._options():
             if option.section == "options" and option.name.replace("-", "_") == "install_requires":
                 listings.insert(0, self._listing(option, None))

@@ -56,10 +56,13 @@ class Project:
     @property
     def is_library(self) -> bool:
         """Whether other people install the project from its metadata."""
-        if any(value_at(self.document, keys) is False for keys in _NOT_A_PACKAGE):
-            return False
         classifiers = self._strings("project", "classifiers") + self._strings(*POETRY, "classifiers")
-        if any(classifier.startswith("Private ::") for classifier in classifiers):
+        return self.is_package and not any(classifier.startswith("Private ::") for classifier in classifiers)
+
+    @property
+    def is_package(self) -> bool:
+        """Whether the project itself is built and installed."""
+        if any(value_at(self.document, keys) is False for keys in _NOT_A_PACKAGE):
             return False
         if "build-system" in self.document or self._at(*UV, "package") or self._at("tool", "pdm", "distribution"):
             return True

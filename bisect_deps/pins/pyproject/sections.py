@@ -108,7 +108,7 @@ class SectionReader:
     def _read_array(self, section: Section, items: list[Any]) -> Iterator[Declared]:
         for index, item in enumerate(items):
             if isinstance(item, str):  # and not, say, { include-group = "test" }
-                address = (*section.keys, index)
+                address: Address = (*section.keys, index)
                 yield from self._declared(item.strip(), section, address, address, section.group)
 
     def _read_table(self, section: Section, table: dict[str, Any]) -> Iterator[Declared]:
