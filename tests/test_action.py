@@ -105,7 +105,6 @@ def test_a_pull_request_that_pins_and_one_that_unpins(broken_lib, index):
     assert outputs["exit-code"] == "0"
     assert "lib 1.1 broke the canary" in broken_lib.read("../GITHUB_STEP_SUMMARY")
     report = json.loads(Path(outputs["report"]).read_text())
-    Path(outputs["report"]).write_text(json.dumps({**report, "fix": report["fix"] or FIX}))
     runner.open(INPUT_FOLDER=outputs["folder"])
     assert runner.created()["--title"] == "Cap lib"
 

@@ -14,7 +14,7 @@ from bisect_deps.model.pins import Pin
 from bisect_deps.model.results import Culprit
 from bisect_deps.pins import prose, specifiers
 from bisect_deps.pins.comment import ADDED, UNTOUCHED, Record
-from bisect_deps.pins.editor import Arrival, Editor, Entry, Guard, Made
+from bisect_deps.pins.editor import Arrival, CannotEdit, Editor, Entry, Guard, Made
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.survey import Applies, entries_for, find_pin
 from bisect_deps.pins.undo import take_out
@@ -70,6 +70,8 @@ def put(edits: Edits, root: Path, limits: Sequence[Limit], applies: Applies, ann
     changes: dict[Editor, _Changes] = {}
     for limit in limits:
         home = edits.open(editors[0].home_for(limit.arrival))
+        if limit.pin.url and home is not editors[0] and editors[0].publishes(limit.arrival) and home.uv_can_read:
+            raise CannotEdit(f"{home.path} is read into published metadata, which cannot name a URL")
         if home not in editors:
             editors.append(home)
         added: set[int] = set()
@@ -159,7 +161,7 @@ def _limit_entry(editor: Editor, entry: Entry, limit: Limit, *, is_tested: bool)
     if requirement.url:
         if is_tested:
             raise Contradiction(
-                f"{_place(editor, entry)} takes {entry.name} from a URL, and we keep sources as they are"
+                f"{editor.place(entry.start)} takes {entry.name} from a URL, and we keep sources as they are"
             )
         return None
     is_within = specifiers.implies(requirement.specifier, limit.pin.specifier)
@@ -197,7 +199,7 @@ def _refuse_contradiction(editor: Editor, entry: Entry, limit: Limit) -> None:
     version = limit.tested.specifier.removeprefix("==")
     bounds = SpecifierSet(",".join(str(clause) for clause in entry.requirement.specifier if clause.operator != "!="))
     if not bounds.contains(version, prereleases=True):
-        raise Contradiction(f"{_place(editor, entry)} asks for {entry.requirement}, which rules out {version}")
+        raise Contradiction(f"{editor.place(entry.start)} asks for {entry.requirement}, which rules out {version}")
 
 
 def _rewrite_source(editor: Editor, entry: Entry, pin: Pin) -> Pin | None:
@@ -205,13 +207,9 @@ def _rewrite_source(editor: Editor, entry: Entry, pin: Pin) -> Pin | None:
     if own == pin.url:
         return None
     if without_login(own) != own:
-        raise Contradiction(f"{_place(editor, entry)} has a login in its URL, which the edit would lose")
+        raise Contradiction(f"{editor.place(entry.start)} has a login in its URL, which the edit would lose")
     editor.rewrite(entry, pin)
     return pin
-
-
-def _place(editor: Editor, entry: Entry) -> str:
-    return f"{editor.path}:{editor.line_number(entry.start)}"
 
 
 def _annotate(editor: Editor, changes: _Changes, annotation: Annotation, *, for_builds: bool) -> None:

@@ -12,6 +12,7 @@ from bisect_deps.pins.edited_file import EditedFile
 from bisect_deps.pins.editor import CannotEdit
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.files import locks_beside
+from bisect_deps.pins.merging import merged_with_disk
 from bisect_deps.pins.patch import make_patch
 from bisect_deps.textfile import write_atomically
 
@@ -36,7 +37,7 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
             if path.resolve() not in relocked:
                 announcer.note(_about_stale_lock(path, command, was_asked=options.relock))
     try:
-        files = [file.merged_with_disk() for file in files]
+        files = [merged_with_disk(file) for file in files]
     except CannotEdit as error:
         announcer.warning(f"nothing was applied, and the patch is for the file as it was: {error}")
         return Saved(make_patch(files, invocation.redactor), applied=False)
