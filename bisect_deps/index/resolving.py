@@ -75,6 +75,7 @@ def _compile(
         constraints = Path(scratch, "constraints.txt")
         constraints.write_text("\n".join(wanted.constraints))
         arguments += ["--config-file", str(config), "-c", constraints.as_uri()]
+        arguments += [f"--constraints={Path(file).absolute().as_uri()}" for file in wanted.constraint_files]
         return uv.run(arguments, uv.access.indexes_for(wanted.indexes), "\n".join(wanted.lines))
 
 

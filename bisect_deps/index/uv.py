@@ -1,4 +1,4 @@
-"""The one module that starts uv."""
+"""The one module that starts uv, and the other tools that resolve."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from bisect_deps.model.packages import Indexes
 
 _INTERRUPTED = 130  # uv's exit code after Ctrl-C
 _FULL_DISK_EXCERPT = 1500  # characters, from the end of the message
+_TIMEOUT = 1800  # seconds, for a resolution in a project's folder
 
 _LOG_LINE = re.compile(r"^(DEBUG|TRACE|INFO|WARN) .*\n?", re.MULTILINE)
 _FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
@@ -93,7 +94,13 @@ class Uv:
         self._running: set[subprocess.Popen[str]] = set()
         self._closed = False
 
-    def run(self, arguments: Sequence[str | Path], indexes: Indexes | None = None, stdin: str = "") -> Reply:
+    def run(
+        self,
+        arguments: Sequence[str | Path],
+        indexes: Indexes | None = None,
+        stdin: str = "",
+        folder: Path | None = None,
+    ) -> Reply:
         """Run uv. Raise if it fails through no fault of the packages: an outage, a refused login or a full disk."""
         command = [self.executable, *map(str, arguments)]
         if "--config-file" not in arguments:
@@ -103,10 +110,21 @@ class Uv:
         if indexes:
             command += self._index_options(indexes)
             environ.update(_index_variables(indexes))
-        reply = self._execute(command, environ, stdin)
+        reply = self._execute(command, environ, stdin, folder)
         if not reply.ok:
             _raise_if_not_a_verdict(reply)
         return reply
+
+    def run_with_settings(self, arguments: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Reply:
+        """Run uv as the user would in this folder: it reads its own settings. Raise as `run` does."""
+        reply = self.run_program([self.executable, *arguments], folder, {**environ, "UV_NO_WRAP": "1"})
+        if not reply.ok:
+            _raise_if_not_a_verdict(reply)
+        return reply
+
+    def run_program(self, command: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Reply:
+        """Run any program, with no input. `close` ends it too."""
+        return self._execute(command, {**environ, "NO_COLOR": "1"}, "", folder)
 
     def run_or_raise(self, arguments: Sequence[str | Path], purpose: str) -> str:
         """Run uv and return its output. Raise "cannot <purpose>" if it fails."""
@@ -141,23 +159,34 @@ class Uv:
             options += ["--torch-backend", self.access.torch_backend]
         return options
 
-    def _execute(self, command: list[str], environ: Mapping[str, str], stdin: str) -> Reply:
+    def _execute(self, command: Sequence[str], environ: Mapping[str, str], stdin: str, folder: Path | None) -> Reply:
         if self._closed:
             raise BisectError("stopped")
+        program = Path(command[0]).name
+        timeout = _TIMEOUT if folder else None  # an install may build for hours
         # The log goes to a file, because a build may leave a daemon behind that keeps a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             process = subprocess.Popen(
-                command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+                command,
+                cwd=folder,
+                env=environ,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                errors="replace",
             )
             self._running.add(process)
             try:
-                stdout, _ = process.communicate(stdin)
+                stdout, _ = process.communicate(stdin, timeout)
+            except subprocess.TimeoutExpired:
+                raise BisectError(f"{program} did not finish within {_TIMEOUT // 60} minutes") from None
             finally:
                 process.kill()
                 process.wait()
                 self._running.discard(process)
             if process.returncode < 0 or process.returncode == _INTERRUPTED:
-                raise BisectError(f"uv was ended by a signal ({abs(process.returncode)})")
+                raise BisectError(f"{program} was ended by a signal ({abs(process.returncode)})")
             log.seek(0)
             return Reply(ok=process.returncode == 0, stdout=stdout, log=log.read())
 

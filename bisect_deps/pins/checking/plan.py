@@ -1,0 +1,74 @@
+"""What there is to resolve for the files that people install from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from bisect_deps.index.resolving import Wanted
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.packages import Indexes
+from bisect_deps.pins.checking.compiling import Install
+from bisect_deps.pins.checking.project import Project
+from bisect_deps.pins.checking.project_installs import ProjectInstalls
+from bisect_deps.pins.checking.scratch import PROJECT_FILES
+from bisect_deps.pins.editor import Editor
+from bisect_deps.pins.editors.requirements import RequirementsEditor
+from bisect_deps.pins.edits import Edits
+from bisect_deps.snapshots.opening import open_document
+from bisect_deps.snapshots.requirements import indexes_of
+from bisect_deps.snapshots.target import Target
+
+
+@dataclass
+class Plan:
+    installs: list[Install] = field(default_factory=list)  # together, in this order, they give the trials' packages
+    projects: list[ProjectInstalls] = field(default_factory=list)
+
+
+def make_plan(
+    edits: Edits, roots: Sequence[Path], also: Collection[str], target: Target, preferred: Mapping[str, str]
+) -> Plan:
+    """List the installs. A root that only constrains applies to all the others, and the last asks for `also` too."""
+    plan = Plan()
+    constraint_files = []
+    for root in roots:
+        editor = edits.open(root)
+        path = Path(os.path.abspath(root))
+        if path.name in PROJECT_FILES:
+            plan.projects.append(ProjectInstalls(Project(path, edits), preferred))
+            plan.installs.append(plan.projects[-1].chosen(target))
+        elif isinstance(editor, RequirementsEditor) and editor.holds_constraints:
+            if not editor.holds_build_constraints:
+                constraint_files.append(str(path))
+        else:
+            plan.installs += [_install(editor, wanted, target) for wanted in editor.installs()]
+
+    if not plan.installs:
+        plan.installs.append(Install(" and ".join(map(os.path.relpath, roots)), Wanted(), Path.cwd()))
+    for number, install in enumerate(plan.installs, start=1):
+        wanted = replace(install.wanted, constraint_files=(*install.wanted.constraint_files, *constraint_files))
+        if number == len(plan.installs):
+            wanted = replace(wanted, lines=(*wanted.lines, *sorted(also)))
+        plan.installs[number - 1] = replace(install, wanted=wanted)
+    return plan
+
+
+def _install(editor: Editor, wanted: Wanted, target: Target) -> Install:
+    if wanted.indexes == Indexes():
+        wanted = replace(wanted, indexes=_indexes_named_in(wanted.files, target))
+    return Install(os.path.relpath(editor.path), wanted, Path.cwd())
+
+
+def _indexes_named_in(files: Sequence[str], target: Target) -> Indexes:
+    """Return what the index lines of the first file that has any say."""
+    for file in files:
+        if os.path.isfile(file) and not file.endswith((".toml", ".py", ".cfg")):
+            with suppress(BisectError):  # uv is the judge of a line that we cannot read
+                indexes = indexes_of(open_document(file), target)
+                if indexes != Indexes():
+                    return indexes
+    return Indexes()

@@ -1,0 +1,98 @@
+"""The tables of `[tool.poetry]`, as the requirements that uv takes."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from bisect_deps.model.packages import normalise
+from bisect_deps.model.specifiers import from_poetry
+from bisect_deps.snapshots.document import Table
+
+
+def requirements(table: Table, folder: Path, preferred: Mapping[str, str], *, optional: bool = False) -> list[str]:
+    """Translate a table of dependencies: those that are optional, or else the others."""
+    lines = []
+    for name, value in table.items():
+        alternatives = value if isinstance(value, list) else [value]
+        for terms in alternatives:
+            if not isinstance(terms, dict):
+                terms = {"version": terms}
+            if name != "python" and terms.get("optional", False) == optional:
+                lines.append(_requirement(name, terms, folder, preferred.get(normalise(name))))
+    return lines
+
+
+def of_extra(settings: Table, extra: str, folder: Path, preferred: Mapping[str, str]) -> list[str]:
+    """Translate the optional dependencies that an extra names."""
+    extras = {normalise(name): members for name, members in settings.get("extras", {}).items()}
+    members = {normalise(re.split(r"[^\w.-]", member)[0]) for member in extras.get(extra, [])}
+    table = {name: value for name, value in settings.get("dependencies", {}).items() if normalise(name) in members}
+    return requirements(table, folder, preferred, optional=True)
+
+
+def _requirement(name: str, terms: Mapping[str, Any], folder: Path, preferred: str | None) -> str:
+    line = name
+    if extras := terms.get("extras"):
+        line += f"[{','.join(extras)}]"
+    if url := _url(terms, folder):
+        line += f" @ {url}"
+    else:
+        line += _specifier(terms.get("version", "*"), preferred)
+    if markers := _markers(terms):
+        line += " ; " + " and ".join(f"({marker})" for marker in markers)
+    return line
+
+
+def _url(terms: Mapping[str, Any], folder: Path) -> str | None:
+    if "path" in terms:
+        return Path(os.path.abspath(folder / terms["path"])).as_uri()
+    if "git" not in terms:
+        return terms.get("url")
+    url = "git+" + re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", terms["git"].removeprefix("git+"))
+    if revision := terms.get("rev") or terms.get("tag") or terms.get("branch"):
+        url += f"@{revision}"
+    if "subdirectory" in terms:
+        url += f"#subdirectory={terms['subdirectory']}"
+    return url
+
+
+def _specifier(constraint: str, preferred: str | None) -> str:
+    """No specifier can say "either of these", so take the one with the preferred version, or else the highest."""
+    alternatives = from_poetry(constraint)
+    for alternative in alternatives:
+        if preferred and SpecifierSet(alternative).contains(preferred, prereleases=True):
+            return alternative
+    return max(alternatives, key=lowest_allowed)
+
+
+def lowest_allowed(specifier: str) -> Version:
+    """Return a specifier's floor, which is 0 if it has none."""
+    floors = [clause for clause in SpecifierSet(specifier) if clause.operator in (">", ">=", "==", "~=")]
+    return max((Version(clause.version.removesuffix(".*")) for clause in floors), default=Version("0"))
+
+
+def _markers(terms: Mapping[str, Any]) -> list[str]:
+    markers = []
+    if "markers" in terms:
+        markers.append(terms["markers"])
+    if "platform" in terms:
+        markers.append(f"sys_platform == '{terms['platform']}'")
+    pythons = [_python_marker(specifier) for specifier in from_poetry(terms.get("python", "*"))]
+    if all(pythons):
+        markers.append(" or ".join(pythons))
+    return markers
+
+
+def _python_marker(specifier: str) -> str:
+    clauses = []
+    for clause in sorted(SpecifierSet(specifier), key=str):
+        variable = "python_full_version" if clause.version.count(".") > 1 else "python_version"
+        clauses.append(f"{variable} {clause.operator} '{clause.version}'")
+    return " and ".join(clauses)

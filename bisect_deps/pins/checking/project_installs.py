@@ -1,0 +1,146 @@
+"""The installs that a project stands for: the one that the trials mirror, and one for each extra and group."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bisect_deps.index.resolving import Wanted
+from bisect_deps.model.packages import normalise, parse_version
+from bisect_deps.pins.checking import poetry_tables
+from bisect_deps.pins.checking.compiling import Install
+from bisect_deps.pins.checking.project import Project
+from bisect_deps.snapshots.target import Target
+
+# The settings in `[tool.uv]` that say how to build, and those that have a say in versions.
+_BUILD_SETTINGS = (
+    "build-constraint-dependencies",
+    "config-settings",
+    "dependency-metadata",
+    "extra-build-dependencies",
+    "extra-build-variables",
+)
+_VERSION_SETTINGS = (
+    "constraint-dependencies",
+    "override-dependencies",
+    "exclude-dependencies",
+    "exclude-newer",
+    "exclude-newer-package",
+    "prerelease",
+)
+
+
+@dataclass(frozen=True)
+class ProjectInstalls:
+    project: Project
+    preferred: Mapping[str, str]  # versions by name
+
+    @property
+    def installed(self) -> list[Project]:
+        """The project itself; in a workspace with no project at its root, every member."""
+        if self.project.is_bare:
+            return self.project.members
+        return [self.project]
+
+    def chosen(self, target: Target) -> Install:
+        """Return what the project's tool installs, with the chosen extras and the default and chosen groups."""
+        project = self.project
+        extras = [extra for extra in target.extras if any(extra in each.extras for each in self.installed)]
+        groups = [group for group in project.groups if group in (*project.default_groups, *target.groups)]
+        return self._install(os.path.relpath(project.file), extras, groups)
+
+    def each_part(self) -> list[Install]:
+        """Return the base and each extra and group on its own, for every Python."""
+        installs = self._base_and_extras("")
+        installs += [self._install(f"the group `{group}`", [], [group]) for group in self.project.groups]
+        return [replace(install, oldest_python=self.project.oldest_python) for install in installs]
+
+    def published(self) -> list[Install]:
+        """Return the base and each extra as the project's users get them: with none of its tool's constraints."""
+        return [
+            replace(
+                install,
+                wanted=replace(install.wanted, constraints=()),
+                settings=self._uv_settings(_BUILD_SETTINGS),
+                oldest_python=self.project.oldest_python,
+            )
+            for install in self._base_and_extras(" as published")
+        ]
+
+    def _base_and_extras(self, how: str) -> list[Install]:
+        installs = [self._install(f"{os.path.relpath(self.project.file)}{how} for every Python", [], [])]
+        return installs + [self._install(f"the extra `{extra}`{how}", [extra], []) for extra in self.project.extras]
+
+    def _install(self, label: str, extras: Sequence[str], groups: Sequence[str]) -> Install:
+        project = self.project
+        wanted = Wanted(
+            files=tuple(str(each.file) for each in self.installed),
+            lines=tuple(self._group_lines(groups)),
+            extras=tuple(extras),
+            groups=tuple(group for group in groups if group in project.standard_groups),
+            indexes=project.indexes,
+        )
+        poetry = project.settings("poetry")
+        declared = poetry_tables.requirements(poetry.get("dependencies", {}), project.folder, self.preferred)
+        if project.has_poetry_metadata:
+            wanted = self._without_building(wanted, declared)
+        else:  # Poetry's table only adds terms to the standard one
+            wanted = replace(wanted, constraints=tuple(line for line in declared if " @ " not in line))
+        return Install(label, wanted, project.folder, self._settings())
+
+    def _without_building(self, wanted: Wanted, declared: Sequence[str]) -> Wanted:
+        """Put lines in place of a file that uv could only read by building the project."""
+        project = self.project
+        lines = [*declared, *wanted.lines]
+        for extra in wanted.extras:
+            lines += poetry_tables.of_extra(project.settings("poetry"), extra, project.folder, self.preferred)
+            lines += _listed(extra, project.metadata.get("optional-dependencies", {}))
+        for group in wanted.groups:
+            lines += _listed(group, project.document.get("dependency-groups", {}))
+        return Wanted(lines=tuple(lines), indexes=wanted.indexes)
+
+    def _group_lines(self, groups: Sequence[str]) -> list[str]:
+        """Return the requirements of the groups that are in Poetry's or PDM's own tables."""
+        project = self.project
+        lines = []
+        for group in groups:
+            table = project.poetry_groups.get(group, {}).get("dependencies", {})
+            lines += poetry_tables.requirements(table, project.folder, self.preferred)
+            for line in project.pdm_groups.get(group, []):
+                lines.append(line.replace("file:///${PROJECT_ROOT}", project.folder.as_uri()))
+        return lines
+
+    def _settings(self) -> dict[str, Any]:
+        if self.project.tool == "poetry":
+            return {}
+        if self.project.tool != "pdm":
+            return self._uv_settings((*_BUILD_SETTINGS, *_VERSION_SETTINGS))
+        resolution = self.project.settings("pdm").get("resolution", {})
+        overrides = [_pdm_override(name, value) for name, value in resolution.get("overrides", {}).items()]
+        return {"override-dependencies": overrides, "exclude-dependencies": resolution.get("excludes", [])}
+
+    def _uv_settings(self, keys: Sequence[str]) -> dict[str, Any]:
+        settings = self.project.workspace.settings("uv")
+        return {key: settings[key] for key in keys if key in settings}
+
+
+def _listed(name: str, lists: Mapping[str, Any]) -> list[str]:
+    """Return the requirements of an extra or a group, with those of the groups that it includes."""
+    others = {normalise(key): items for key, items in lists.items()}
+    lines = []
+    for item in others.pop(normalise(name), []):
+        if isinstance(item, str):
+            lines.append(item)
+        else:
+            lines += _listed(item["include-group"], others)
+    return lines
+
+
+def _pdm_override(name: str, value: str) -> str:
+    if "://" in value:
+        return f"{name} @ {value}"
+    if parse_version(value):
+        return f"{name}=={value}"
+    return name + value
