@@ -147,7 +147,7 @@ def test_a_mirror_is_not_written_into_the_lock(project):
         publish(mirror)
         result = resolve("pyproject.toml", CONSTRAIN, using=checker(Indexes(mirror.url)))
     assert (versions(result), result.locks) == (CAPPED, {})
-    assert result.notes == ("uv.lock is not relocked, since it names another index than the one in use here",)
+    assert result.notes == ("uv.lock is not regenerated, since it names another index than the one in use here",)
 
 
 def test_a_login_reaches_uv_and_stays_out_of_the_lock(project, index, monkeypatch):

@@ -14,16 +14,16 @@ from bisect_deps.index.uv import Uv
 from bisect_deps.model.events import Listener
 from bisect_deps.model.packages import Indexes, Mix, Package
 from bisect_deps.pins.checking.compiling import Compiler, Install
-from bisect_deps.pins.checking.locks import agrees, installed_by, saved_like
 from bisect_deps.pins.checking.plan import make_plan
 from bisect_deps.pins.checking.project_installs import ProjectInstalls
+from bisect_deps.pins.checking.relocking import Relocking
 from bisect_deps.pins.checking.runs import Runs
 from bisect_deps.pins.checking.scratch import Scratch
-from bisect_deps.pins.checking.tools.finding import project_locker
-from bisect_deps.pins.checking.tools.interface import Locker, Relocked, Workshop
+from bisect_deps.pins.checking.tools.compiled import CompiledLock
+from bisect_deps.pins.checking.tools.finding import compiled_locks, project_locker
+from bisect_deps.pins.checking.tools.interface import Workshop
 from bisect_deps.pins.edits import Edits
 from bisect_deps.snapshots.target import Target
-from bisect_deps.textfile import read_text
 
 
 @dataclass(frozen=True)
@@ -89,31 +89,47 @@ class _Check:
 
         self.packages: dict[str, Package] = {}
         self.releases: set[Package] = set()
-        self.tool = "uv"
         self.notes: list[str] = []
-        self.locks: dict[Path, bytes] = {}
+        self.relocking = Relocking(runs, request.watch, request.upgrade)
 
     def resolve(self) -> Resolution:
         for part in self.plan.projects:
             self.runs.scratch.add(part.project.workspace.file)
+        lockers = self._relock_compiled()
         for install in self.plan.installs:
             compiled = self.runs.compile(self.contents, install, self.preferred)
             self.packages.update(compiled.packages)
             self.releases |= compiled.releases
+        for locker in lockers:
+            if not self.plan.projects and locker.files == [Path(os.path.abspath(root)) for root in self.request.roots]:
+                self._take_packages_from(locker.lock)
         for part in self.plan.projects:
             self._check_project(part)
 
+        releases = self.releases | self.relocking.releases
         reachable = {}
         for name in self.request.watch:
-            reachable[name] = frozenset(each.version for each in self.releases if each.name == name and each.version)
+            reachable[name] = frozenset(each.version for each in releases if each.name == name and each.version)
         packages = {name: self._as_preferred(package) for name, package in self.packages.items()}
-        return Resolution(packages, reachable, self.tool, tuple(dict.fromkeys(self.notes)), self.locks)
+        notes = tuple(dict.fromkeys([*self.relocking.notes, *self.notes]))
+        return Resolution(packages, reachable, self.relocking.tool, notes, self.relocking.locks)
+
+    def _relock_compiled(self) -> list[CompiledLock]:
+        """Relock the compiled requirements. That comes first, since other files may take them as constraints."""
+        lockers = compiled_locks([*self.request.roots, *self.contents], self.workshop, self.target)
+        for locker in lockers:
+            for file in locker.files:
+                self.runs.scratch.add(file)
+            if relocked := self.relocking.relock(locker, self.contents):
+                self.contents[locker.lock.resolve()] = self.runs.scratch.as_the_users(relocked.text).encode()
+        return lockers
 
     def _check_project(self, part: ProjectInstalls) -> None:
-        locker = project_locker(part.project, self.workshop)
-        relocked = self._relock(locker) if locker else None
-        if locker and relocked and part.project.workspace is part.project:
-            self._take_packages_from(locker, relocked)
+        relocked = None
+        if locker := project_locker(part.project, self.workshop):
+            relocked = self.relocking.relock(locker, self.contents)
+            if part.project.workspace is part.project:  # otherwise the lock speaks for more than this member
+                self._take_packages_from(locker.lock)
         for each in part.installed:
             if package := each.package:
                 self.packages[package.name] = package
@@ -147,54 +163,12 @@ class _Check:
             return False
         return True
 
-    def _relock(self, locker: Locker) -> Relocked | None:
-        """Have a lock's own tool take the edit. Return None if the tool is absent, or cannot lock the project as is."""
-        name = os.path.relpath(locker.lock)
-        if not locker.is_installed:
-            self.notes.append(f"{locker.name} is not installed, so uv checked the edit, and {name} is not relocked")
-            return None
-        upgrade = set(self.request.upgrade)
-        try:
-            relocked = self.runs.relock(self.contents, locker, upgrade)
-        except Unresolvable as refusal:
-            if self._locked_before(locker):
-                raise
-            self.notes.append(f"{name} is not relocked, since that fails without the edit too: {refusal}")
-            return None
-        if locker.name != "uv":
-            self.tool = locker.name
-        if relocked.note:
-            self.notes.append(relocked.note)
-        self.releases |= locker.releases(relocked.text)
-        if not locker.lock.is_file():
-            return relocked
-
-        if relocked.unfit:
-            self.notes.append(f"{name} is not relocked, since {relocked.unfit}")
-        else:
-            self.locks[locker.lock] = saved_like(locker.lock, self.runs.scratch.as_the_users(relocked.text))
-        # A release that the lock merely kept says nothing of what the next upgrade brings.
-        kept = {each.name for each in locker.releases(read_text(locker.lock)) & locker.releases(relocked.text)}
-        if held := kept & set(self.request.watch) - upgrade:
-            self.releases |= locker.releases(self.runs.relock(self.contents, locker, upgrade | held).text)
-        return relocked
-
-    def _locked_before(self, locker: Locker) -> bool:
-        try:
-            self.runs.relock({}, locker, ())
-        except Unresolvable:
-            return False
-        return True
-
-    def _take_packages_from(self, locker: Locker, relocked: Relocked) -> None:
-        """Let the new lock say what is installed, if the old one held the preferred versions."""
-        if locker.lock not in self.locks or self.request.also:
-            return
-        if agrees(installed_by(locker.lock, read_text(locker.lock), self.target), self.versions):
-            locked = installed_by(locker.lock, self.runs.scratch.as_the_users(relocked.text), self.target)
-            if len(self.plan.installs) == 1:
-                self.packages.clear()
-            self.packages.update(locked)
+    def _take_packages_from(self, lock: Path) -> None:
+        """Let a regenerated lock say what is installed, if the user's lock had the preferred versions."""
+        locked = self.relocking.installed(lock, self.versions, self.target)
+        if locked and len(self.plan.installs) == 1 and not self.request.also:
+            self.packages.clear()
+        self.packages.update(locked)
 
     def _as_preferred(self, package: Package) -> Package:
         """Spell a release as `prefer` does, so that only real moves tell the two apart."""

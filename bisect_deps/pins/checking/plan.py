@@ -59,11 +59,11 @@ def make_plan(
 
 def _install(editor: Editor, wanted: Wanted, target: Target) -> Install:
     if wanted.indexes == Indexes():
-        wanted = replace(wanted, indexes=_indexes_named_in(wanted.files, target))
+        wanted = replace(wanted, indexes=indexes_named_in(wanted.files, target))
     return Install(os.path.relpath(editor.path), wanted, Path.cwd())
 
 
-def _indexes_named_in(files: Sequence[str], target: Target) -> Indexes:
+def indexes_named_in(files: Sequence[str], target: Target) -> Indexes:
     """Return what the index lines of the first file that has any say."""
     for file in files:
         if os.path.isfile(file) and not file.endswith((".toml", ".py", ".cfg")):

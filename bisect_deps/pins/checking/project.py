@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bisect_deps.model.packages import Indexes, Package, normalise
+from bisect_deps.model.packages import Indexes, Package, normalise, parse_version
 from bisect_deps.model.specifiers import from_poetry
 from bisect_deps.pins.checking.poetry_tables import lowest_allowed
 from bisect_deps.pins.edits import Edits
@@ -127,6 +127,18 @@ class Project:
     @property
     def pdm_groups(self) -> dict[str, list[str]]:
         return {normalise(name): lines for name, lines in self.settings("pdm").get("dev-dependencies", {}).items()}
+
+    @property
+    def pdm_overrides(self) -> list[str]:
+        lines = []
+        for name, value in self.settings("pdm").get("resolution", {}).get("overrides", {}).items():
+            if "://" in value:
+                lines.append(f"{name} @ {value}")
+            elif parse_version(value):
+                lines.append(f"{name}=={value}")
+            else:
+                lines.append(name + value)
+        return lines
 
     @property
     def groups(self) -> list[str]:

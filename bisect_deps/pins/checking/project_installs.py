@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bisect_deps.index.resolving import Wanted
-from bisect_deps.model.packages import normalise, parse_version
+from bisect_deps.model.packages import normalise
 from bisect_deps.pins.checking import poetry_tables
 from bisect_deps.pins.checking.compiling import Install
 from bisect_deps.pins.checking.project import Project
@@ -117,9 +117,8 @@ class ProjectInstalls:
             return {}
         if self.project.tool != "pdm":
             return self._uv_settings((*_BUILD_SETTINGS, *_VERSION_SETTINGS))
-        resolution = self.project.settings("pdm").get("resolution", {})
-        overrides = [_pdm_override(name, value) for name, value in resolution.get("overrides", {}).items()]
-        return {"override-dependencies": overrides, "exclude-dependencies": resolution.get("excludes", [])}
+        excludes = self.project.settings("pdm").get("resolution", {}).get("excludes", [])
+        return {"override-dependencies": self.project.pdm_overrides, "exclude-dependencies": excludes}
 
     def _uv_settings(self, keys: Sequence[str]) -> dict[str, Any]:
         settings = self.project.workspace.settings("uv")
@@ -136,11 +135,3 @@ def _listed(name: str, lists: Mapping[str, Any]) -> list[str]:
         else:
             lines += _listed(item["include-group"], others)
     return lines
-
-
-def _pdm_override(name: str, value: str) -> str:
-    if "://" in value:
-        return f"{name} @ {value}"
-    if parse_version(value):
-        return f"{name}=={value}"
-    return name + value

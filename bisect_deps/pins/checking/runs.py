@@ -43,7 +43,8 @@ class Runs:
             finally:
                 locker.copy.unlink(missing_ok=True)
 
-        return self._once((locker.name, locker.lock, sorted(upgrade)), contents, relock)
+        others = {path: content for path, content in contents.items() if path != locker.lock.resolve()}
+        return self._once((locker.name, locker.lock, sorted(upgrade)), others, relock)
 
     def _once(self, question: object, contents: Contents, run: Callable[[], Answer]) -> Answer:
         key = repr((question, sorted(contents.items())))

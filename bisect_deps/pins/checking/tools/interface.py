@@ -7,7 +7,7 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
@@ -20,7 +20,10 @@ from bisect_deps.pins.checking.scratch import Scratch
 from bisect_deps.redaction import without_login
 from bisect_deps.textfile import parse_toml, read_text
 
+OTHER_INDEX = "it names another index than the one in use here"
+
 _LONGEST_REASON = 12  # lines, from the end of a tool's output
+_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)*", re.MULTILINE)
 # Variables that would send a tool to another project, lock or environment, or keep it from writing a lock.
 _MISLEADING = re.compile(
     r"""
@@ -46,6 +49,7 @@ class Workshop:
     python: Interpreter
     scratch: Scratch
     user_environ: Mapping[str, str]
+    _versions: dict[str, str] = field(default_factory=dict)
 
     @property
     def environ(self) -> dict[str, str]:
@@ -60,6 +64,11 @@ class Workshop:
             return os.path.abspath(found)
         return None
 
+    def version_of(self, program: str, folder: Path) -> str:
+        if program not in self._versions:
+            self._versions[program] = self.run([program, "--version"], folder, {})
+        return self._versions[program]
+
     def run(self, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> str:
         """Run a tool in the copy of a folder and return its output. Raise Unresolvable if it refuses."""
         name = Path(command[0]).name
@@ -70,7 +79,8 @@ class Workshop:
         if reply.ok:
             return reply.stdout
         output = without_login(self.scratch.as_the_users(reply.log.strip() or reply.stdout))
-        reason = "\n".join([line for line in output.splitlines() if line.strip()][-_LONGEST_REASON:])
+        lines = [line for line in _TRACEBACK.sub("", output).splitlines() if line.strip()]
+        reason = "\n".join(lines[-_LONGEST_REASON:])
         if _OUTAGE.search(output):
             raise BisectError(f"{name} cannot use the index:\n{reason}")
         raise Unresolvable(f"{name} cannot resolve the project: {reason}")
@@ -93,8 +103,9 @@ class Locker(ABC):
     lock: Path
 
     @property
-    def is_installed(self) -> bool:
-        return True
+    def obstacle(self) -> str | None:
+        """Why the tool cannot be run, if it cannot."""
+        return None
 
     @abstractmethod
     def relock(self, upgrade: Collection[str]) -> Relocked:
@@ -114,3 +125,14 @@ class Locker(ABC):
         if self.copy.is_file():
             return read_text(self.copy)
         return ""
+
+
+def as_url(link: str) -> str:
+    """Spell a folder as a URL, since tools split a path at its spaces."""
+    if "://" in link:
+        return link
+    return Path(link).as_uri()
+
+
+def hosts_in(text: str) -> set[str]:
+    return set(re.findall(r"https?://([^/\s\"]+)", text))

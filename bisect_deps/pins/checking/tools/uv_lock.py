@@ -11,7 +11,7 @@ from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.index.uv import Reply
 from bisect_deps.model.packages import Indexes
 from bisect_deps.pins.checking.project import Project
-from bisect_deps.pins.checking.tools.interface import Locker, Relocked
+from bisect_deps.pins.checking.tools.interface import OTHER_INDEX, Locker, Relocked, as_url
 from bisect_deps.snapshots.document import Table
 from bisect_deps.textfile import parse_toml, read_text
 
@@ -49,13 +49,13 @@ class UvLock(Locker):
         new = self.read_copy()
         before, after = set(_REGISTRY.findall(old)), set(_REGISTRY.findall(new))
         if before - after and after - before:
-            return Relocked(new, unfit="it names another index than the one in use here", note=note)
+            return Relocked(new, unfit=OTHER_INDEX, note=note)
         return Relocked(_in_the_format_of(old, new), note=note)
 
     def _run(self, arguments: list[str], old: str) -> Reply:
         workshop = self.workshop
         asked = workshop.uv.access.asked
-        arguments = [*arguments, *(f"--find-links={_as_url(link)}" for link in asked.find_links)]
+        arguments = [*arguments, *(f"--find-links={as_url(link)}" for link in asked.find_links)]
         if asked.no_index:
             arguments.append("--no-index")
         environ = {**workshop.environ, **self._index_variables(old)}
@@ -89,12 +89,6 @@ class UvLock(Locker):
             if copy.is_file():
                 contents[path] = _REQUIRED_VERSION.sub("", read_text(copy)).encode()
         return contents
-
-
-def _as_url(link: str) -> str:
-    if "://" in link:
-        return link
-    return Path(link).as_uri()
 
 
 def _recorded_options(options: Table) -> list[str]:
