@@ -170,3 +170,17 @@ def test_only_a_workspaces_root_can_constrain(project, root):
     assert (versions(result), result.reachable) == (CAPPED, {"lib": {"1.1"}})
     assert list(result.locks) == [project.folder / "uv.lock"]
     assert result.packages["mine"].path == project.folder / "svc"
+
+
+def test_a_plugin_that_needs_the_project_gets_this_one(project, index):
+    index.release("mine", "9", needs=["lib>=2"]), index.release("plugin", "1.0", needs=["mine"])
+    project.write("pyproject.toml", UV_PROJECT + 'package = true\n[dependency-groups]\ndev = ["plugin"]\n')
+    assert versions(resolve("pyproject.toml", CONSTRAIN)) == CAPPED + " plugin==1.0"
+
+
+def test_a_root_that_never_resolved_is_left_out_unless_it_is_the_only_one(project):
+    project.write("requirements.in", "app\nother\n"), project.write("private.in", "absent\n")
+    result = resolve("requirements.in private.in constraints.txt", {"constraints.txt": ("", "lib<2\n")})
+    assert versions(result) == CAPPED and result.notes[0].startswith("private.in was not checked")
+    with pytest.raises(Unresolvable, match="absent"):
+        resolve("private.in")

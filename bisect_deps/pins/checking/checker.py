@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,11 +14,11 @@ from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.events import Listener
 from bisect_deps.model.packages import Indexes, Mix, Package
-from bisect_deps.pins.checking.compiling import Compiler, Install
+from bisect_deps.pins.checking.compiling import Compiled, Compiler, Install
 from bisect_deps.pins.checking.plan import make_plan
 from bisect_deps.pins.checking.project_installs import ProjectInstalls
 from bisect_deps.pins.checking.relocking import Relocking
-from bisect_deps.pins.checking.runs import Runs
+from bisect_deps.pins.checking.runs import Contents, Runs
 from bisect_deps.pins.checking.scratch import Scratch
 from bisect_deps.pins.checking.tools.compiled import CompiledLock
 from bisect_deps.pins.checking.tools.finding import compiled_locks, project_locker
@@ -96,10 +97,7 @@ class _Check:
         for part in self.plan.projects:
             self.runs.scratch.add(part.project.workspace.file)
         lockers = self._relock_compiled()
-        for install in self.plan.installs:
-            compiled = self.runs.compile(self.contents, install, self.preferred)
-            self.packages.update(compiled.packages)
-            self.releases |= compiled.releases
+        self._resolve_installs()
         for locker in lockers:
             if not self.plan.projects and locker.files == [Path(os.path.abspath(root)) for root in self.request.roots]:
                 self._take_packages_from(locker.lock)
@@ -141,27 +139,42 @@ class _Check:
             further += part.published()
         if self.request.watch:
             for install in further:
-                self._reach(install)
+                self._compile_unless_broken(install)
 
-    def _reach(self, install: Install) -> None:
-        """Note what an install ends up with. If it had no solution before the edit either, leave it out."""
+    def _resolve_installs(self) -> None:
+        """Resolve each install, and let the later ones win. At least one must have a solution."""
+        results = [self._compile_unless_broken(install) for install in self.plan.installs]
+        if not any(results):
+            self._compile(self.contents, self.plan.installs[0])  # raises, with uv's reason
+        for compiled in results:
+            if compiled:
+                self.packages.update(compiled.packages)
+
+    def _compile_unless_broken(self, install: Install) -> Compiled | None:
+        """Resolve an install, and note what it reaches. If it had no solution before the edit either, leave it out."""
         try:
-            self.releases |= self.runs.compile(self.contents, install, self.preferred).releases
+            compiled = self._compile(self.contents, install)
         except Unresolvable:
-            if self._resolved_before(install):
+            if self._resolves_without_the_edit(install):
                 raise
             self.notes.append(f"{install.label} was not checked, since it does not resolve without the edit either")
+            return None
+        self.releases |= compiled.releases
+        return compiled
 
-    def _resolved_before(self, install: Install) -> bool:
-        projects = make_plan(Edits(), self.request.roots, (), self.target, self.preferred).projects
-        before = [each for part in projects for each in (*part.each_part(), *part.published())]
+    def _resolves_without_the_edit(self, install: Install) -> bool:
+        plan = make_plan(Edits(), self.request.roots, self.request.also, self.target, self.preferred)
         try:
-            for each in before:
-                if (each.label, each.folder) == (install.label, install.folder):
-                    self.runs.compile({}, each, self.preferred)
+            if before := plan.counterpart_of(install):
+                self._compile({}, before)
         except Unresolvable:
             return False
         return True
+
+    def _compile(self, contents: Contents, install: Install) -> Compiled:
+        if self.workshop.uv.access.indexes_for(install.wanted.indexes) == Indexes():  # nothing names an index
+            install = replace(install, wanted=replace(install.wanted, indexes=_commonest_indexes(self.request.prefer)))
+        return self.runs.compile(contents, install, self.preferred)
 
     def _take_packages_from(self, lock: Path) -> None:
         """Let a regenerated lock say what is installed, if the user's lock had the preferred versions."""
@@ -180,3 +193,9 @@ class _Check:
         if package.indexes == Indexes():
             return replace(package, indexes=known.indexes)
         return package
+
+
+def _commonest_indexes(mix: Mix) -> Indexes:
+    """Return where most of a mix's releases come from."""
+    counts = Counter(package.indexes for package in mix.installed if not package.url)
+    return max(counts, key=lambda indexes: counts[indexes], default=Indexes())

@@ -67,7 +67,8 @@ class Compiler:
         arguments = ["pip", "compile", "-", "--no-header", "--python", self.python.executable]
         arguments += ["--output-file", str(self._write("pylock.toml", _as_lock(preferred)))]
         arguments += ["--config-file", str(self._write("uv.toml", self._settings(install)))]
-        arguments += ["--constraints", self._write("constraints.txt", "\n".join(wanted.constraints)).as_uri()]
+        constraints = self.scratch.redirected("\n".join(wanted.constraints))
+        arguments += ["--constraints", self._write("constraints.txt", constraints).as_uri()]
         for file in wanted.constraint_files:
             arguments += ["--constraints", self.scratch.copy_of(Path(file)).as_uri()]  # uv splits a path at spaces
         arguments += [str(self.scratch.copy_of(Path(file))) for file in wanted.files]

@@ -16,6 +16,7 @@ from bisect_deps.pins.checking.project import Project
 from bisect_deps.pins.checking.project_installs import ProjectInstalls
 from bisect_deps.pins.checking.scratch import PROJECT_FILES
 from bisect_deps.pins.editor import Editor
+from bisect_deps.pins.editors.pyproject import PyprojectEditor
 from bisect_deps.pins.editors.requirements import RequirementsEditor
 from bisect_deps.pins.edits import Edits
 from bisect_deps.snapshots.opening import open_document
@@ -27,6 +28,14 @@ from bisect_deps.snapshots.target import Target
 class Plan:
     installs: list[Install] = field(default_factory=list)  # together, in this order, they give the trials' packages
     projects: list[ProjectInstalls] = field(default_factory=list)
+
+    def counterpart_of(self, install: Install) -> Install | None:
+        """Return what this plan has in place of another plan's install."""
+        parts = [each for part in self.projects for each in (*part.each_part(), *part.published())]
+        for each in *self.installs, *parts:
+            if (each.label, each.folder) == (install.label, install.folder):
+                return each
+        return None
 
 
 def make_plan(
@@ -42,10 +51,12 @@ def make_plan(
             plan.projects.append(ProjectInstalls(Project(path, edits), preferred))
             plan.installs.append(plan.projects[-1].chosen(target))
         elif isinstance(editor, RequirementsEditor) and editor.holds_constraints:
-            if not editor.holds_build_constraints:
+            if editor.text and not editor.holds_build_constraints:
                 constraint_files.append(str(path))
+        elif isinstance(editor, PyprojectEditor):
+            plan.installs.append(_install(editor, _entries_of(editor, target), target))
         else:
-            plan.installs += [_install(editor, wanted, target) for wanted in editor.installs()]
+            plan.installs += _installs_of(editor, target)
 
     if not plan.installs:
         plan.installs.append(Install(" and ".join(map(os.path.relpath, roots)), Wanted(), Path.cwd()))
@@ -55,6 +66,23 @@ def make_plan(
             wanted = replace(wanted, lines=(*wanted.lines, *sorted(also)))
         plan.installs[number - 1] = replace(install, wanted=wanted)
     return plan
+
+
+def _entries_of(editor: Editor, target: Target) -> Wanted:
+    """Return the entries of a template or a copy of a pyproject.toml, which no tool reads under that name."""
+    chosen = (None, *target.extras, *target.groups)
+    entries = [entry for entry in editor.entries() if entry.group in chosen and not entry.for_builds]
+    return Wanted(
+        lines=tuple(str(entry.requirement) for entry in entries if not entry.is_constraint),
+        constraints=tuple(str(entry.requirement) for entry in entries if entry.is_constraint),
+    )
+
+
+def _installs_of(editor: Editor, target: Target) -> list[Install]:
+    installs = [_install(editor, wanted, target) for wanted in editor.installs()]
+    if len(installs) == 1:
+        return installs
+    return [replace(each, label=f"install {number} of {each.label}") for number, each in enumerate(installs, start=1)]
 
 
 def _install(editor: Editor, wanted: Wanted, target: Target) -> Install:

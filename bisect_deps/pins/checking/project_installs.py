@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bisect_deps.index.resolving import Wanted
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import normalise
 from bisect_deps.pins.checking import poetry_tables
 from bisect_deps.pins.checking.compiling import Install
@@ -86,8 +87,13 @@ class ProjectInstalls:
         declared = poetry_tables.requirements(poetry.get("dependencies", {}), project.folder, self.preferred)
         if project.has_poetry_metadata:
             wanted = self._without_building(wanted, declared)
-        else:  # Poetry's table only adds terms to the standard one
-            wanted = replace(wanted, constraints=tuple(line for line in declared if " @ " not in line))
+        elif project.file.name != "pyproject.toml":
+            wanted = self._from_setup_file(wanted)
+        else:
+            constraints = [line for line in declared if " @ " not in line]  # Poetry's table only adds terms
+            if project.metadata and project.package:  # a plugin that needs the project gets this very one
+                constraints.append(project.package.requirement)
+            wanted = replace(wanted, constraints=tuple(constraints))
         return Install(label, wanted, project.folder, self._settings())
 
     def _without_building(self, wanted: Wanted, declared: Sequence[str]) -> Wanted:
@@ -100,6 +106,19 @@ class ProjectInstalls:
         for group in wanted.groups:
             lines += _listed(group, project.document.get("dependency-groups", {}))
         return Wanted(lines=tuple(lines), indexes=wanted.indexes)
+
+    def _from_setup_file(self, wanted: Wanted) -> Wanted:
+        """Take what the editor reads in a setup.py or setup.cfg, so that nothing has to be built."""
+        editor = self.project.edits.open(self.project.file)
+        try:
+            base = editor.installs()[0]
+        except BisectError:  # the requirements are computed
+            return wanted
+        if str(self.project.file) in base.files:
+            return wanted
+        chosen = [entry for entry in editor.entries() if entry.group and normalise(entry.group) in wanted.extras]
+        lines = (*base.lines, *(str(entry.requirement) for entry in chosen), *wanted.lines)
+        return replace(wanted, files=base.files, lines=lines, extras=())
 
     def _group_lines(self, groups: Sequence[str]) -> list[str]:
         """Return the requirements of the groups that are in Poetry's or PDM's own tables."""

@@ -141,7 +141,7 @@ class Scratch:
     def _copy_folder(self, folder: Path, ignored: set[Path]) -> None:
         with suppress(PermissionError):
             for path in folder.iterdir():
-                if path.name in _NEVER_NEEDED or path in ignored or path == self.root.parent:
+                if path.name in _NEVER_NEEDED or path in ignored or self.root.is_relative_to(path):
                     continue
                 if path.is_symlink() or not path.is_dir():
                     self._copy_unless_large(path)
