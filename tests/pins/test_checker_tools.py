@@ -89,6 +89,7 @@ def test_uv_stands_in_for_poetry_and_reads_its_tables(project, monkeypatch):
 
 @needs("poetry")
 def test_poetry_accepts_the_regenerated_lock(project, index):
+    index.html = True  # Poetry 1 reads no JSON
     text = POETRY + f'other = "1.0"\n[[tool.poetry.source]]\nname = "ours"\nurl = "{index.url}"\n'
     project.write("pyproject.toml", text)
     run("poetry", "lock")
@@ -105,6 +106,7 @@ def test_poetry_accepts_the_regenerated_lock(project, index):
 
     with closing(Wheelhouse()) as mirror:
         publish(mirror)
+        mirror.html = True
         mirror.release("lib", "1.2")
         result = resolve("pyproject.toml", prefer=CAPPED, using=checker(Indexes(mirror.url)))
     assert (result.reachable, result.locks, result.tool) == ({"lib": {"1.1", "1.2"}}, {}, "poetry")

@@ -89,9 +89,12 @@ class Relocking:
         """Upgrade the watched packages that stayed where they were, to see what the next upgrade brings."""
         kept = locker.releases(read_text(locker.lock)) & locker.releases(relocked.text)
         held = {package.name for package in kept if package.name in self.watch and package.name not in self.upgrade}
-        if held:
-            upgraded = self.runs.relock(contents, locker, {*self.upgrade, *held})
-            self.releases |= locker.releases(upgraded.text)
+        if not held:
+            return
+        try:
+            self.releases |= locker.releases(self.runs.relock(contents, locker, {*self.upgrade, *held}).text)
+        except Unresolvable as refusal:  # such as a newer release that does not build, which is not the edit's fault
+            self.notes.append(f"what an upgrade of {os.path.relpath(locker.lock)} would bring is unknown: {refusal}")
 
 
 def _installed_by(lock: Path, text: str, target: Target) -> dict[str, Package]:
