@@ -1,50 +1,167 @@
-"""The line that stops an install script when a pin did not hold."""
+"""The lines that stop an install script when a pin did not hold."""
 
 from __future__ import annotations
 
 import re
 import shlex
+import textwrap
+from dataclasses import dataclass
 
-from bisect_deps.pins.editor import Entry
-from bisect_deps.pins.shell.statements import Command, Statement
+from bisect_deps.pins.editor import Guard
+from bisect_deps.pins.shell.default_guard import inline_code
+from bisect_deps.pins.shell.environment import Environment
+from bisect_deps.pins.shell.guard_place import Place
+from bisect_deps.pins.shell.version_check import version_check
+from bisect_deps.pins.shell.words import Word, end_of_word, words_in
 
-_TAG = "# bisect-deps guard:"
-_CHECK = (
-    "import re, sys, importlib.metadata as m; name, wanted, file = sys.argv[1:]; "
-    'found = next((d.version for d in m.distributions(name=name)), "none"); '
-    'key = lambda v: [int(n) for n in re.findall("[0-9]+", v.split("+")[0])]; '
-    'key(found) {operator} key(wanted) or sys.exit("found %s %s, but %s%s is needed: install that, and see the comment '
-    'above its pin in %s" % (name, found, name, wanted, file))'
+_WIDTH = 120
+_STEP = "    "
+# In a statement, a newline is a place to break it, and this is a place to break it inside a word.
+_INSIDE_WORD = "\0"
+
+_OPENING = "# bisect-deps guard for {name}: stop here if its pin did not hold."
+_CLOSING = "# End of the bisect-deps guard for {name}."
+_GUARD = re.compile(
+    r"""
+      ^[ \t]* \#\ bisect-deps\ guard\ for\ (?P<name>[\w.-]+): .*\n
+      (?: (?![ \t]*\#\ bisect-deps) .*\n )*?
+      [ \t]* \#\ End\ of\ the\ bisect-deps\ guard\ for\ (?P=name)\.
+    | ^[^\#\n] .* \#\ bisect-deps\ guard:\ (?P<name_on_one_line>[\w.-]+) (?=[ \t]*\r?$)  # from earlier releases
+    """,
+    re.VERBOSE | re.MULTILINE,
 )
 
 
-def guard_command(python: str, entry: Entry, file_name: str) -> str | None:
-    """Return the command that checks the installed version, or None if the entry names no version."""
-    clauses = list(entry.requirement.specifier)
-    if not clauses:
-        return None
-    clause = clauses[0]
-    check = _CHECK.format(operator=clause.operator)
-    name_on_one_line = " ".join(file_name.split())
-    arguments = shlex.join(["-c", check, entry.name, str(clause), name_on_one_line])
-    # `|| exit 1` stops the script with or without `set -e`.
-    return f"{python} {arguments} || exit 1  {_TAG} {entry.name}"
-
-
-def as_docker_instruction(guard: str, install: Statement) -> str:
-    """Wrap a guard in RUN. That starts a new shell, so it activates the venv that the install activated."""
-    activations = [f". {command[-1].spelling}" for command in install.commands if _activates_venv(command)]
-    return "RUN " + " && ".join([*activations, guard])
-
-
-def _activates_venv(command: Command) -> bool:
-    opening = [word.spelling for word in command[:2]]  # the first may be RUN
-    is_sourcing = "." in opening or "source" in opening
-    return is_sourcing and "activate" in command[-1].spelling
-
-
-def find_guard(text: str, name: str) -> int | None:
-    """Return a position on the line of this package's guard."""
-    if tag := re.search(rf"{_TAG} {re.escape(name)}[ \t]*\r?$", text, re.MULTILINE):
-        return tag.start()
+def find_guard(text: str, name: str) -> re.Match[str] | None:
+    """Find one of this package's guards."""
+    for guard in _GUARD.finditer(text):
+        if name in (guard["name"], guard["name_on_one_line"]):
+            return guard
     return None
+
+
+def find_opening(text: str, name: str) -> int:
+    """Return the position of the first line of a guard for this package, or -1."""
+    return text.find(_OPENING.format(name=name))
+
+
+def without_guards(text: str) -> str:
+    """Blank out our guards, so that nothing in them is read as the user's. Positions hold."""
+    return _GUARD.sub(lambda guard: re.sub(r"[^\r\n]", " ", guard[0]), text)
+
+
+@dataclass(frozen=True)
+class GuardWriter:
+    guard: Guard
+    environment: Environment
+    place: Place
+    file_name: str
+    indent: str
+    is_dockerfile: bool
+    shell: str  # runs a command that cannot stand in the script as it is
+    is_traced: bool  # by `set -x`, which would print `exit 1` after our message
+
+    def lines(self) -> list[str]:
+        """Return the guard, or nothing if there is nothing to check."""
+        name = self.guard.pin.name
+        checks = self._checks()
+        if not checks:
+            return []
+        if self.place.is_sure and not self.environment.is_guess:
+            statements = [self._lines_of(check, self.indent) for check in checks]
+        else:
+            probe = f"{self.environment.python} -c 'import importlib.metadata as m; m.version(\"{name}\")'"
+            opening = f"if ({self._after_setup(probe)}) 2>/dev/null; then"
+            inside = [self._lines_of(check, self.indent + _STEP) for check in checks]
+            statements = [self._lines_of(opening, self.indent), *inside, [self.indent + "fi"]]
+        if self.is_dockerfile:
+            _join_as_run(statements, self.place.run_options)
+        body = [line for statement in statements for line in statement]
+        return [self.indent + _OPENING.format(name=name), *body, self.indent + _CLOSING.format(name=name)]
+
+    @property
+    def _room(self) -> int:
+        """How much text fits on a line, beside the deepest indent and the punctuation."""
+        return max(_WIDTH - len(self.indent) - 2 * len(_STEP) - 16, 30)
+
+    def _checks(self) -> list[str]:
+        pin = self.guard.pin
+        file_name = re.sub(r"[^\w. -]", "?", self.file_name)
+        see = f"see the comment on its pin in {file_name}"
+        wanted = pin.name + "".join(pin.specifier.split())
+        checks = []
+        if statements := version_check(pin):
+            code = ";\n".join(statements)
+            advice = f"The pin on {pin.name} did not hold: install {wanted}, and {see}."
+            checks.append(self._or_stop(f"{self.environment.python} -c\n'{code}'", advice, is_simple=True))
+        if self.guard.command:
+            advice = f"The check of {pin.name} failed: fix the error above or reinstall {wanted}, and {see}."
+            checks.append(self._or_stop(self._users_command(self.guard.command), advice, is_simple=False))
+        return checks
+
+    def _or_stop(self, command: str, advice: str, *, is_simple: bool) -> str:
+        prepared = self._after_setup(command)
+        if prepared != command or not is_simple:
+            prepared = f"( {prepared} )"
+        pieces = textwrap.wrap(advice, self._room - 12, break_on_hyphens=False, break_long_words=False)
+        message = "\n".join(f"'{piece}'" for piece in pieces)
+        untrace = "set +x; " if self.is_traced else ""
+        return f"{prepared} ||\n{{ {untrace}echo {message} >&2; exit 1; }}"
+
+    def _after_setup(self, command: str) -> str:
+        steps = [*self.place.setup, self.environment.search_path, command]
+        return " &&\n".join(step for step in steps if step)
+
+    def _users_command(self, command: str) -> str:
+        """Return the command as it is if it can stand in our line, or else as the argument of a shell."""
+        python = self.environment.python
+        command = command.strip()
+        if _is_one_plain_command(command):
+            inline = re.sub(r"^python3?(?= )", lambda _: python, command)
+            if len(inline) <= self._room:
+                return inline
+        if code := inline_code(command):
+            return f"{python} -c\n{self._as_word(code)}"
+        return f"{self.shell} -c\n{self._as_word(command)}"
+
+    def _as_word(self, text: str) -> str:
+        """Quote any text as one word. It holds no newline of its own, which a Dockerfile cannot take."""
+        lines = [_INSIDE_WORD.join(self._quoted_pieces(line)) for line in text.split("\n")]
+        if len(lines) == 1:
+            return lines[0]
+        return "\"$(printf '%s\\n'\n" + "\n".join(lines) + ')"'
+
+    def _quoted_pieces(self, line: str) -> list[str]:
+        pieces = [""]
+        for character in line:
+            if len(shlex.quote(pieces[-1] + character)) > self._room:
+                pieces.append("")
+            pieces[-1] += character
+        return [shlex.quote(piece) for piece in pieces]
+
+    def _lines_of(self, statement: str, indent: str) -> list[str]:
+        """Break a statement into continued lines. Its first two parts share a line if they fit."""
+        first, *rest = statement.split("\n")
+        if rest and first.endswith(" -c") and len(first + rest[0]) <= self._room:
+            first += " " + rest.pop(0)
+        text = f" \\\n{indent}{_STEP}".join([indent + first, *rest])
+        return text.replace(_INSIDE_WORD, "\\\n").split("\n")
+
+
+def _is_one_plain_command(command: str) -> bool:
+    """Say whether the text is only words, with no operator, comment, line break or open quote."""
+    words = [word.raw for word in words_in(Word(command, 0))]
+    if " ".join(words) != command or not command.isprintable() or command.endswith("\\"):
+        return False
+    return all(end_of_word(word, 0) == len(word) for word in words)
+
+
+def _join_as_run(statements: list[list[str]], options: tuple[str, ...]) -> None:
+    """Make the statements one instruction of a Dockerfile."""
+    for lines in statements[:-1]:
+        lines[-1] += " \\" if lines[-1].endswith("then") else "; \\"
+    for lines in statements[1:]:
+        lines[0] = _STEP + lines[0]
+    if options:
+        statements.insert(0, [f"{option} \\" for option in options])
+    statements[0][0] = "RUN " + statements[0][0]

@@ -1,150 +1,223 @@
-"""The `pip install` and `uv pip install` commands of a script."""
+"""The `pip install` and `uv pip install` commands of a script, with their options and what they ask for."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import IntEnum, auto
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from bisect_deps.pins.editor import Entry
-from bisect_deps.pins.requirement_text import parse_requirement
-from bisect_deps.pins.shell.statements import Command, Statement, Word
+from bisect_deps.pins.shell.script import Command, Script
+from bisect_deps.pins.shell.variables import Argument, Variables
+from bisect_deps.pins.shell.words import ASSIGNMENT, Word
 
 # Such as pip, /opt/venv/bin/pip3.12 or ${PIP_CMD}.
-_PIP = re.compile(r"(.*/)?pip[\d.]*|\$\{?\w*PIP\w*\}?")
-# The last "pip" in "/opt/pip/bin/pip3.12".
-_PIP_IN_FILE_NAME = re.compile(r"""pip(?=[\d.]*['"]?$)""")
+_PIP = re.compile(r"(.*/)?pip[\d.]*|\$\{?\w*PIP\w*(\[@\])?\}?", re.IGNORECASE)
+_VERBS = ("install", "wheel", "download")  # the last two choose the releases for a later `--no-index` install
 _OPTION_WITH_VALUE = re.compile(
     r"""
-    -[rceifptCbP] | --(
+    -[rceifptCbPwd] | --(
         # what to install
-        requirements? | constraints? | build-constraints? | overrides? | editable | extra | group
+        requirements? | constraints? | build-constraints? | overrides? | excludes? | editable | extra | group
         # from where
-        | (extra-|default-)?index(-url|-strategy)? | find-links | torch-backend
-        | trusted-host | proxy | cert | timeout | retries
+        | (extra-|default-)?index(-url|-strategy)? | find-links | torch-backend | keyring-provider
+        | trusted-host | allow-insecure-host | proxy | (client-)?cert | (default-)?timeout | (resume-)?retries
         # which releases
-        | (no|only)-binary | upgrade-(strategy|package) | reinstall-package
-        | prerelease | resolution | exclude-newer.* | platform
+        | (no|only)-binary | upgrade-(strategy|package) | (reinstall|refresh)-package | uploaded-prior-to
+        | prerelease | resolution | exclude-newer.* | platform | abi | implementation
         # to where, and how
-        | python.* | target | prefix | root | cache-dir | link-mode
-        | config-settings? | no-build-isolation-package | progress-bar | root-user-action
+        | python.* | target | prefix | root | src | dest | wheel-dir | cache-dir | link-mode | directory | project
+        | config-(settings?|file) | no-build-isolation-package | progress-bar | root-user-action | color
+        | use-(feature|deprecated) | (global|build|install)-option | exists-action | log | report
     )
     """,
     re.VERBOSE,
 )
-_REDIRECTIONS = (">", ">>", "2>")
-_ARCHIVES = (".whl", ".tar.gz")
-_PRINTERS = {"echo", "printf"}
-_INSTALLER_PACKAGES = {"pip", "uv", "setuptools", "wheel"}
+_LONG_NAMES = {
+    "-r": "--requirement",
+    "--requirements": "--requirement",
+    "-c": "--constraint",
+    "--constraints": "--constraint",
+    "-i": "--index-url",
+    "--default-index": "--index-url",
+    "--index": "--extra-index-url",
+    "-f": "--find-links",
+    "-t": "--target",
+    "-p": "--python",
+    "--no-dependencies": "--no-deps",
+}
+# The options that matter here and can be set as PIP_NAME or UV_NAME.
+_SETTINGS = re.compile(
+    r"(?P<tool>PIP|UV)_(?P<option>(EXTRA_)?INDEX_URL|DEFAULT_INDEX|FIND_LINKS|NO_INDEX|NO_DEPS|REQUIRE_HASHES"
+    r"|CONSTRAINT|TARGET|PREFIX|ROOT|PYTHON|SYSTEM_PYTHON)"
+)
+_SWITCHED_OFF = ("0", "false", "no", "off")
+_NOT_RUNNERS = {"echo", "printf", "log", "info", "warn", "error", "die", "alias", "CMD", "ENTRYPOINT", "LABEL"}
+_ALL_ARGUMENTS = ("$@", "${@}", "$*", "$1", "${1}")
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str  # in its long form
+    value: Argument | None = None
+    spelling: str = ""  # of the value, as a command beside this one can repeat it
 
 
 @dataclass(frozen=True)
 class Install:
-    statement: Statement
-    program: Command  # up to and including `install`
-    arguments: Command
+    command: Command
+    program: tuple[Word, ...]  # up to and including pip
+    verb: str
+    joint: Word  # a new requirement goes after this word
+    options: tuple[Option, ...]
+    targets: tuple[Argument, ...]  # requirements, folders, archives and URLs
 
-    @property
-    def entries(self) -> list[Entry]:
-        entries = []
-        for previous, word in pairwise([self.program[-1], *self.arguments]):
-            if _takes_the_next_word(previous) or word.value.endswith(_ARCHIVES):
-                continue
-            if requirement := parse_requirement(word.value):
-                entries.append(Entry(requirement, word.start, word.end))
-        return entries
+    def has(self, name: str) -> bool:
+        return any(option.name == name for option in self.options)
 
-    @property
-    def requirement_files(self) -> list[str]:
-        return [name.strip("'\"") for name in self.values_of("-r", "--requirement")]
+    def is_always(self, name: str) -> bool:
+        """Say whether a flag is given whichever way the script runs."""
+        return any(option.name == name and not option.value for option in self.options)
 
-    @property
-    def installs_project(self) -> bool:
-        """Whether it installs from a requirements file or a local folder."""
-        if self.requirement_files or self.values_of("-e"):
-            return True
-        return any(word.value.startswith(".") for word in self.arguments)
-
-    @property
-    def python(self) -> str:
-        """The command that starts the interpreter which this installs into."""
-        index = next(index for index, word in enumerate(self.program) if _PIP.fullmatch(word.value))
-        pip = self.program[index].spelling
-        before = [word.spelling for word in self.program[:index]]
-        if len(before) >= 2 and before[-1] == "-m":
-            return before[-2]
-        if before and before[-1].endswith("uv"):
-            return self._python_of_uv(before[-1])
-        is_variable = pip.lstrip("\"'").startswith("$") and "/" not in pip
-        if is_variable:
-            return "python3"
-        return _PIP_IN_FILE_NAME.sub("python", pip)
-
-    def values_of(self, *options: str) -> list[str]:
-        """Return the values that these options are given, as they are spelled."""
-        words = []
-        for word in self.arguments:
-            if word.spelling.startswith("--"):
-                words += word.spelling.split("=", 1)
-            else:
-                words.append(word.spelling)
-        return [value for option, value in pairwise(words) if option in options]
-
-    def _python_of_uv(self, uv: str) -> str:
-        chosen = [f"--python {python}" for python in self.values_of("-p", "--python")]
-        is_system = any(word.value == "--system" for word in self.arguments)
-        if is_system and not chosen:
-            return "python3"
-        return " ".join([uv, "run", "--no-project", *chosen, "python"])
+    def values(self, name: str) -> list[Argument]:
+        return [option.value for option in self.options if option.name == name and option.value]
 
 
-def _takes_the_next_word(word: Word) -> bool:
-    return word.spelling in _REDIRECTIONS or bool(_OPTION_WITH_VALUE.fullmatch(word.value))
-
-
-def find_installs(statements: Iterable[Statement]) -> list[Install]:
+def find_installs(script: Script, variables: Variables) -> list[Install]:
     installs = []
-    for statement in statements:
-        for command in statement.commands:
-            values = [word.value for word in command]
-            if "install" not in values:
-                continue
-            index = values.index("install")
-            if _calls_pip(values[:index]):
-                installs.append(Install(statement, command[: index + 1], command[index + 1 :]))
+    wrappers: dict[str, Install] = {}  # functions that hand their arguments to pip
+    for command in script.commands:
+        install = _read_install(command, variables)
+        called = next((word for word in command.call[:2] if word.value in wrappers), None)
+        if called and not install and command.name not in _NOT_RUNNERS:
+            install = _read_call(command, called, wrappers[called.value], variables)
+        if not install or install.has("--dry-run") or install.has("--help"):
+            continue
+        own = tuple(target for target in install.targets if target.word.value not in _ALL_ARGUMENTS)
+        if command.function and own != install.targets and _is_called(command.function.name, script):
+            wrappers[command.function.name] = replace(install, targets=own)
+        else:
+            installs.append(install)
     return installs
 
 
-def _calls_pip(words: Sequence[str]) -> bool:
-    """Say whether the words before `install` run pip, rather than another program or one that prints them."""
-    without_options = [word for word in words if word == "-m" or not word.startswith("-")]
-    if not without_options or _PRINTERS.intersection(without_options):
-        return False
-    return bool(_PIP.fullmatch(without_options[-1]))
+def _is_called(function: str, script: Script) -> bool:
+    return any(word.value == function for command in script.commands for word in command.call[:2])
 
 
-class _Relevance(IntEnum):
-    """How likely an install is to bring in the package that is to be pinned, least likely first."""
-
-    INSTALLERS_ONLY = auto()
-    OTHER_PACKAGES = auto()
-    THE_PROJECT = auto()
-    WHAT_BRINGS_IT_IN = auto()
+def _read_call(command: Command, called: Word, wrapper: Install, variables: Variables) -> Install:
+    words = command.words[command.words.index(called) + 1 :]
+    options, targets = _read_arguments([variables.arguments(word, command) for word in words], words)
+    options = [*wrapper.options, *options]
+    return Install(command, wrapper.program, wrapper.verb, called, tuple(options), (*wrapper.targets, *targets))
 
 
-def most_relevant(installs: Sequence[Install], near: Sequence[str]) -> Install:
-    """Return the install for a new pin to join: of those that are equally relevant, the last."""
-    return max(reversed(installs), key=lambda install: _relevance(install, near))
+def _read_install(command: Command, variables: Variables) -> Install | None:
+    if command.name in _NOT_RUNNERS or not re.search(r"pip|install", command.spelling, re.IGNORECASE):
+        return None
+    words = command.call
+    expanded = [variables.arguments(word, command) for word in words]
+    before: list[Argument] = []
+    for index, arguments in enumerate(expanded):
+        for offset, argument in enumerate(arguments):
+            if argument.text in _VERBS and (pip := _find_pip(before)):
+                # The words between pip and its verb are options too, as in `pip --python PATH install`.
+                between = [[each] for each in before[before.index(pip) + 1 :]]
+                rest = [*between, arguments[offset + 1 :], *expanded[index + 1 :]]
+                spelled = [*(each[0].word for each in between), *words[index:]]
+                options, targets = _read_arguments(rest, spelled)
+                targets = [target for target in targets if [target] not in between]
+                program = _program(words, expanded, pip)
+                options = [*_settings(command, program, variables), *options]
+                return Install(command, program, argument.text, words[index], tuple(options), tuple(targets))
+            before.append(argument)
+    return None
 
 
-def _relevance(install: Install, near: Sequence[str]) -> _Relevance:
-    names = {entry.name for entry in install.entries}
-    if names.intersection(near):
-        return _Relevance.WHAT_BRINGS_IT_IN
-    if install.installs_project:
-        return _Relevance.THE_PROJECT
-    if names - _INSTALLER_PACKAGES:
-        return _Relevance.OTHER_PACKAGES
-    return _Relevance.INSTALLERS_ONLY
+def _find_pip(before: Sequence[Argument]) -> Argument | None:
+    """Return the word that names pip, if only its options stand between it and the verb."""
+    for index in reversed(range(len(before))):
+        argument = before[index]
+        if index > 0 and _OPTION_WITH_VALUE.fullmatch(before[index - 1].text):
+            continue
+        if _PIP.fullmatch(argument.text) or (not argument.is_known and _PIP.fullmatch(argument.word.value)):
+            return argument
+        if not argument.text.startswith("-"):
+            return None
+    return None
+
+
+def _program(words: Sequence[Word], expanded: Sequence[list[Argument]], pip: Argument) -> tuple[Word, ...]:
+    """Return the words up to pip. A variable that is sure to hold several of them is written out."""
+    index = next(index for index, arguments in enumerate(expanded) if pip in arguments)
+    arguments = expanded[index]
+    if all(argument.is_certain for argument in arguments):
+        return (*words[:index], *(argument.word for argument in arguments[: arguments.index(pip) + 1]))
+    return tuple(words[: index + 1])
+
+
+def _read_arguments(expanded: Sequence[list[Argument]], words: Sequence[Word]) -> tuple[list[Option], list[Argument]]:
+    """Sort arguments into options and targets. `expanded` holds what each of the words can become."""
+    options = []
+    targets = []
+    waiting = ""  # the option whose value comes next
+    for word, arguments in zip(words, expanded, strict=True):
+        if waiting:  # each value that the word can have
+            options += [Option(waiting, argument, word.spelling) for argument in arguments]
+            waiting = ""
+            continue
+        for argument in arguments:
+            name, value = _split_option(argument.text)
+            long_name = _LONG_NAMES.get(name, name)
+            if waiting:
+                options.append(Option(waiting, argument, argument.word.spelling))
+                waiting = ""
+            elif not name:
+                targets.append(argument)
+            elif value:
+                spelling = re.sub(rf"{re.escape(name)}=?", "", argument.word.spelling, count=1)
+                options.append(Option(long_name, replace(argument, text=value), spelling))
+            elif _OPTION_WITH_VALUE.fullmatch(name):
+                waiting = long_name
+            elif argument.is_certain:
+                options.append(Option(long_name))
+            else:
+                options.append(Option(long_name, argument))
+    targets += [option.value for option in options if option.name in ("-e", "--editable") and option.value]
+    return options, targets
+
+
+def _split_option(text: str) -> tuple[str, str]:
+    """Return an option's name, and the value that is joined to it. A word that is no option has no name."""
+    if text.startswith("--"):
+        name, _, value = text.partition("=")
+        return name, value
+    if short := re.fullmatch(r"-[qvUI]*([rceifpt])=?(.*)", text):  # such as -Ur or -rbase.txt
+        return f"-{short[1]}", short[2]
+    if text.startswith("-"):
+        return text, ""
+    return "", ""
+
+
+def _settings(command: Command, program: Sequence[Word], variables: Variables) -> list[Option]:
+    """Return the options that the script sets through the installer's environment variables."""
+    tool = "UV" if any(word.value.endswith("uv") for word in program) else "PIP"
+    values: dict[str, Argument] = {}
+    for name in variables.names:
+        if _SETTINGS.fullmatch(name):
+            for argument in variables.arguments(Word(f'"${name}"', command.start), command):
+                if argument.command is not command:
+                    values[name] = argument
+    for word in command.words:
+        if assigned := ASSIGNMENT.match(word.raw):
+            for argument in variables.arguments(word.part(assigned.end()), command):
+                values[assigned["name"]] = argument
+    options = []
+    for name, argument in values.items():
+        setting = _SETTINGS.fullmatch(name)
+        if setting and setting["tool"] == tool and argument.text.lower() not in _SWITCHED_OFF:
+            option = "--" + setting["option"].lower().replace("_", "-")
+            if option.startswith(("--no-", "--require-")) and argument.is_certain:
+                options.append(Option(option))
+            else:
+                options.append(Option(_LONG_NAMES.get(option, option), argument, argument.word.spelling))
+    return options
