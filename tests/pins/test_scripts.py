@@ -104,6 +104,7 @@ def test_the_pin_joins_each_install_that_can_bring_the_package(files, marked, ne
         ("V=2.0; pip install lib==$V b==$V", "==1.0", "V=2.0; pip install lib==1.0 b==$V"),
         ('pip install "lib[x]==$1" app', "==1.0", 'pip install "lib[x]==1.0" app'),
         ('P="app lib>=1"; pip install $P', "<2", 'P="app lib<2"; pip install $P'),
+        ("V=1; a && V=2; pip install lib==$V app", "==1.0", "V=1; a && V=2; pip install lib==1.0 app"),
         ("P=lib; pip install $P", "<2", "P='lib<2'; pip install $P"),
         ('P=(app "lib>1"); pip install "${P[@]}"', "<2", 'P=(app "lib<2"); pip install "${P[@]}"'),
         ("pip install 'lib @ https://example.com/x.whl'", "==1.0", "pip install lib==1.0"),
@@ -135,6 +136,12 @@ def test_a_script_that_cannot_take_the_pin_says_why(project, text, reason):
     with pytest.raises(CannotEdit, match=reason):
         editor.cover(PIN, ARRIVAL)
     assert editor.text == text
+
+
+def test_a_version_in_a_variable_can_be_lifted(project):
+    editor = ScriptEditor(project.write("script", "V=2.0\npip install lib==$V\n"))
+    editor.rewrite(entries(editor)[0], Pin("lib"))
+    assert editor.text == "V=2.0\npip install lib\n"
 
 
 def test_a_missing_package_joins_the_main_install(project):
@@ -182,6 +189,31 @@ def test_the_guard_of_an_earlier_release_is_removed(project):
     editor = ScriptEditor(project.write("script", f"pip install lib==1.0\n{guard}true\n"))
     editor.remove_guard("lib")
     assert editor.text == "pip install lib==1.0\ntrue\n"
+
+
+def test_an_earlier_pin_is_found_in_an_install_that_is_now_left_alone(project):
+    editor = ScriptEditor(project.write("script", "# bisect-deps: v=1\npip install lib==1.0 --no-index app\n"))
+    editor.delete_lines(0, 0)
+    take_out(editor, [""])
+    assert editor.text == "pip install --no-index app\n"
+
+
+# A ^ marks where the guard goes.
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "pip install lib\nif a; then\n  export LD_LIBRARY_PATH=/a\nfi\n^LD_LIBRARY_PATH=/b run\n",
+        "if a; then\n  pip install lib\n^else\n  pip install other\nfi\n",
+        "f() {\n  pip install lib\n}\nf\nexport LD_LIBRARY_PATH=/a\n^run\n",
+        "pip install lib\n^. other/bin/activate\npip install other\n",
+        "{\n  pip install lib\n} | tee log\n^",
+        "FROM a AS base\nRUN pip install lib\nFROM base\nUSER app\nENV LD_LIBRARY_PATH=/a\n^CMD run\n",
+    ],
+)
+def test_the_guard_follows_the_installs_and_the_library_path(project, marked):
+    editor = ScriptEditor(project.write("script", marked.replace("^", "")))
+    editor.add_guard(Guard(PIN))
+    assert editor.line_start(editor.text.index("# bisect-deps guard")) == marked.index("^")
 
 
 def test_an_install_in_a_container_gets_a_note_and_no_guard(project):

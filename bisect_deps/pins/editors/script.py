@@ -75,6 +75,14 @@ class ScriptEditor(Editor):
     def names_companions(self) -> bool:
         return True
 
+    @property
+    def runs_installs(self) -> bool:
+        return True
+
+    @property
+    def notes(self) -> list[str]:
+        return self.guard_notes
+
     def check(self) -> None:
         quote = self._reading.script.unclosed_quote
         if quote is not None:
@@ -132,6 +140,16 @@ class ScriptEditor(Editor):
             raise CannotEdit(f"{self._line(entry.start)}: {written.variable} holds one version, and cannot say {pin}")
         return spelling
 
+    def rewrite(self, entry: Entry, pin: Pin) -> None:
+        """Give the entry the pin. If that allows any release, the commands stop using a version's variable."""
+        uses = [written for written in self._reading.written if written.entry.start == entry.start]
+        if pin.specifier or pin.url or not uses[0].variable:
+            super().rewrite(entry, pin)
+            return
+        words = {written.argument.word: written for written in uses}
+        for word in sorted(words, key=lambda word: word.start, reverse=True):
+            self.splice(word.start, word.end, words[word].as_word(pin))
+
     def comment_position(self, entry: Entry) -> int:
         """Return the start of the outermost statement, since a comment inside it could run, or cut it short."""
         return self.line_start(self._reading.script.statement_start(entry.start))
@@ -166,12 +184,12 @@ class ScriptEditor(Editor):
             except NoGuard as reason:
                 self.guard_notes.append(f"{self._line(command.start)}: no guard for {name}, since the install {reason}")
                 continue
-            if not reading.surely_installs(reach, name):
+            if environment.is_guess or not reading.surely_installs(reach, name):
                 place = replace(place, is_sure=False)
             if place.precedes_library_path and guard.command:
                 cause = "the script leaves the install's environment before it sets the library path"
                 self.guard_notes.append(f"{self._line(command.start)}: the guard runs no command, since {cause}")
-            key = (place.gap.position, place.setup, environment)
+            key = (place.gap.position, place.setup, environment.python, environment.search_path)
             if place.is_sure or key not in places:
                 places[key] = (place, environment)
         return list(places.values())

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisect_deps.model.pins import Pin
 from bisect_deps.pins.editor import Entry
 from bisect_deps.pins.requirement_text import parse_requirement, respecified
 from bisect_deps.pins.shell.installs import Install
 from bisect_deps.pins.shell.targets import requirement_text
-from bisect_deps.pins.shell.variables import Argument, Variables
+from bisect_deps.pins.shell.variables import UNKNOWN, Argument, Variables
 from bisect_deps.pins.shell.words import Word, spell
 
 _VERSION = r"(?P<version>\d[\w.!+]*)"
@@ -39,6 +39,10 @@ class Written:
         default = _ENDS_IN_DEFAULT.fullmatch(spelling)
         if exact and default and self.has_default:
             return spelling[: default.start("version")] + exact["version"] + spelling[default.end("version") :]
+        return self.as_word(pin)
+
+    def as_word(self, pin: Pin) -> str:
+        """Return the whole requirement with the pin, and no variable."""
         text = respecified(self.entry.text, pin)
         word = self.argument.word
         quote = word.raw[0] if word.is_quoted else ""
@@ -54,7 +58,7 @@ def _needs_quotes(text: str) -> bool:
 def written_in(install: Install, variables: Variables, texts: Sequence[str]) -> list[Written]:
     """Return an install's entries. `texts` holds the file as it was opened and as it stands."""
     found = []
-    for argument in install.targets:
+    for argument in _with_versions_merged(install.targets):
         text = requirement_text(argument) or ""
         requirement = parse_requirement(text)
         if not requirement:
@@ -73,10 +77,21 @@ def written_in(install: Install, variables: Variables, texts: Sequence[str]) -> 
     return found
 
 
+def _with_versions_merged(targets: Sequence[Argument]) -> list[Argument]:
+    """Treat a word that can ask for several versions of one package as asking for an unknown one."""
+    merged: dict[tuple[Word, str], Argument] = {}
+    for target in targets:
+        name = re.split("[=<>~!]", target.text)[0]
+        if (target.word, name) in merged:
+            target = replace(target, text=f"{name}=={UNKNOWN}")
+        merged[target.word, name] = target
+    return list(merged.values())
+
+
 def _version_in(name: str, argument: Argument, variables: Variables) -> Word | None:
     """Return where a variable's version is written, if there is one such place."""
     assignments = variables.assignments(name, argument.command)
-    if len(assignments) != 1 or assignments[0].is_list or not argument.is_certain:
+    if len(assignments) != 1 or assignments[0].is_list or not argument.is_known:
         return None
     (value,) = assignments[0].values
     if version := _VERSION_AS_VALUE.fullmatch(value.raw):

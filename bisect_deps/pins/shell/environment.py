@@ -43,8 +43,6 @@ class Environment:
         if command.name in ("rm", "mv"):
             paths = [word.value.rstrip("/") for word in command.call[1:] if not word.raw.startswith("-")]
             return any(path and re.search(rf"""(^|[ ="]){re.escape(path)}([/" ]|$)""", used) for path in paths)
-        if command.name == "USER":  # who may not see what was installed for another
-            return True
         is_found_on_path = "/" not in self.python or " run " in self.python
         return is_found_on_path and chooses_python(command)
 

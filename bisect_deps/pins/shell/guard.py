@@ -67,10 +67,10 @@ class GuardWriter:
         checks = self._checks()
         if not checks:
             return []
-        if self.place.is_sure and not self.environment.is_guess:
+        if self.place.is_sure:
             statements = [self._lines_of(check, self.indent) for check in checks]
         else:
-            probe = f"{self.environment.python} -c 'import importlib.metadata as m; m.version(\"{name}\")'"
+            probe = f"{self.environment.python} -c\n'import importlib.metadata as m; m.version(\"{name}\")'"
             opening = f"if ({self._after_setup(probe)}) 2>/dev/null; then"
             inside = [self._lines_of(check, self.indent + _STEP) for check in checks]
             statements = [self._lines_of(opening, self.indent), *inside, [self.indent + "fi"]]

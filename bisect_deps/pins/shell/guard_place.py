@@ -50,6 +50,9 @@ class Placer:
         is_sure = anchor.is_sure_within(gap.blocks)
         if anchor is not install:
             is_sure = is_sure and install.is_sure_within(_scope(install))
+        last_stage = self.script.commands[-1].stage
+        if not last_stage.builds_on(anchor.stage):  # its files are copied, and used with the last stage's settings
+            later += [command for command in self.script.commands if command.stage is last_stage]
         is_early = any(_sets_library_path(command) and command.start >= gap.position for command in later)
         setup = self._setup(install)
         return Place(gap, self._indent_from(gap), setup, self._mounts_of_uv(install), is_sure, is_early)
@@ -71,12 +74,13 @@ class Placer:
         return calls[-1]
 
     def _later_commands(self, anchor: Command) -> list[Command]:
-        """Return what may run after a command, in its function or stage."""
+        """Return what may run after a command, in its function, or in its stage and those that ship it."""
+        heirs = [each.stage for each in self.script.commands if each.stage.ships and each.stage.builds_on(anchor.stage)]
         return [
             command
             for command in self.script.commands
             if command.start > anchor.start
-            and command.stage is anchor.stage
+            and heirs[-1].builds_on(command.stage)
             and command.function is anchor.function
             and not command.excludes(anchor)
         ]
@@ -89,6 +93,9 @@ class Placer:
             return False
         if command.name in _POINTS_OF_NO_RETURN and command.spelling != "exec":
             return command.is_sure_within(anchor.blocks)
+        if command.name == "USER":  # who does not see what was installed in another's home
+            earlier = [each for each in self.script.commands if each.start <= anchor.start]
+            return any(each.name == "USER" or "--user" in each.spelling.split() for each in earlier)
         return self.environment.is_changed_by(command)
 
     def _is_waited_for(self, command: Command) -> bool:

@@ -68,7 +68,12 @@ class Reading:
         return [each for each in self.written if each.install is reach.install and each.entry.name == name]
 
     def _always_names(self, reach: Reach, name: str) -> bool:
-        return any(each.argument.is_certain and not each.entry.requirement.marker for each in self._naming(reach, name))
+        for written in self._naming(reach, name):
+            argument = written.argument
+            is_on_command = argument.command is reach.install.command and argument.word.value.lower().startswith(name)
+            if (argument.is_certain or is_on_command) and not written.entry.requirement.marker:
+                return True
+        return False
 
     def holds(self, reach: Reach, arrival: Arrival, *, in_files: bool) -> bool:
         """Say whether the package's entries already limit it on every way that it can take into this install."""

@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from bisect_deps.model.pins import Pin
 
+_LONGEST_MESSAGE = 76  # that fits on a line
 _RELEASE = r'release = [int(n) for n in re.match(r"[\d.]*\d", found)[0].split(".")]'
 
 
@@ -27,7 +28,10 @@ def version_check(pin: Pin) -> list[str] | None:
     statements.append(f"ok = {conditions[0]}")
     statements += [f"ok = ok and {condition}" for condition in conditions[1:]]
     wanted = pin.name + "".join(pin.specifier.split())
-    statements.append(f'ok or sys.exit(f"found {pin.name} {{found}}, but {wanted} is needed")')
+    message = f'f"found {pin.name} {{found}}, but {wanted} is needed"'
+    if len(message) > _LONGEST_MESSAGE:
+        message = 'f"found version {found}"'
+    statements.append(f"ok or sys.exit({message})")
     return statements
 
 
