@@ -104,7 +104,6 @@ def test_a_pull_request_that_pins_and_one_that_unpins(broken_lib, index):
     outputs = runner.run(good="good.lock", bad="bad.lock", canary=canary, files="my needs.in", options="--timeout\n60")
     assert outputs["exit-code"] == "0"
     assert "lib 1.1 broke the canary" in broken_lib.read("../GITHUB_STEP_SUMMARY")
-    report = json.loads(Path(outputs["report"]).read_text())
     runner.open(INPUT_FOLDER=outputs["folder"])
     assert runner.created()["--title"] == "Cap lib"
 

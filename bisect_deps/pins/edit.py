@@ -70,7 +70,12 @@ def put(edits: Edits, root: Path, limits: Sequence[Limit], applies: Applies, ann
     changes: dict[Editor, _Changes] = {}
     for limit in limits:
         home = edits.open(editors[0].home_for(limit.arrival))
-        if limit.pin.url and home is not editors[0] and editors[0].publishes(limit.arrival) and home.uv_can_read:
+        if (
+            limit.pin.url
+            and home is not editors[0]
+            and editors[0].publishes(limit.arrival)
+            and home.path.suffix != ".toml"
+        ):
             raise CannotEdit(f"{home.path} is read into published metadata, which cannot name a URL")
         if home not in editors:
             editors.append(home)

@@ -36,11 +36,6 @@ class Entry:
     def name(self) -> str:
         return normalise(self.requirement.name)
 
-    @property
-    def is_asked(self) -> bool:
-        """Whether every install from the file asks for the package, whichever extras and groups it chooses."""
-        return not self.is_constraint and not self.for_builds and self.group is None
-
 
 class Made(TextEnum):
     """What had to be created to hold a pin. The values are stored in its comment."""
@@ -111,15 +106,6 @@ class Editor(EditedFile, ABC):
         """Return the path of a folder from the file's own, or None if they are the same."""
         way = os.path.relpath(folder, self.path.absolute().parent)
         return None if way == "." else way
-
-    def requirement_files(self) -> list[str]:
-        """Return the other files that this one installs from."""
-        return []
-
-    @property
-    def uv_can_read(self) -> bool:
-        """Whether to resolve the file itself, with its includes and index lines, in place of its entries."""
-        return False
 
     @property
     def declares_dependencies(self) -> bool:

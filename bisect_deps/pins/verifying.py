@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bisect_deps.index.resolving import Unresolvable, Wanted, compile_lock
+from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.model.packages import Change, Key, Mix, Package
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.releases import release_of
 from bisect_deps.model.results import FixForm
 from bisect_deps.pins import edit
 from bisect_deps.pins.arrivals import arrival_of
@@ -19,14 +18,14 @@ from bisect_deps.pins.edit import Annotation, Contradiction
 from bisect_deps.pins.editor import Arrival, CannotEdit
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.forms import Choice, Forms
+from bisect_deps.pins.installed_parts import Parts, installed_parts
+from bisect_deps.pins.moves import build_tools_resolved_to, mix_resolved_to
 from bisect_deps.pins.places import Place, for_build_constraints, habit_of
-from bisect_deps.pins.survey import entries_for
 from bisect_deps.search.answers import Remedy
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.judges.plain import Judge
 from bisect_deps.search.sources import VerdictSource
 from bisect_deps.search.tester import Tester
-from bisect_deps.snapshots.resolution import read_resolution
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,13 @@ class VerifiedEdit:
     choices: Sequence[Choice]  # one for each case
     mix: Mix  # BAD with the edit's moves, on which the canary passed
     resolution: Resolution | None  # None: the files do not resolve here, edited or not
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    place: Place
+    parts: Parts
+    choices: Sequence[Choice]  # one for each case
 
 
 class Rejected(Exception):
@@ -75,10 +81,11 @@ class Verifier:
     def first_that_works(self, places: Sequence[Place]) -> VerifiedEdit | None:
         """Try each form in the first place, and go on to the next place only if the fault was that place's."""
         for place in places:
+            parts = installed_parts(self.checker, place, self._bad, self._needed_packages())
             is_the_places_fault = True
             for choices in self._combinations(place):
                 try:
-                    return self._verify(place, choices)
+                    return self._verify(_Attempt(place, parts, choices))
                 except Rejected as rejection:
                     is_the_places_fault &= isinstance(rejection, _Ineffective)
                     if str(rejection) not in self.rejections:
@@ -86,6 +93,16 @@ class Verifier:
             if not is_the_places_fault:
                 break
         return None
+
+    def _needed_packages(self) -> set[str]:
+        """Return the packages that bring the culprits in, and those that the canary imports when it passes."""
+        names: set[str] = set()
+        for case in self.cases:
+            names |= arrival_of(case.key, self.catalogue).names
+            seen = self.verdicts.log.last(case.remedy.cause.edge.passing) if case.remedy else None
+            if seen:
+                names.update(seen.loaded or ())
+        return names
 
     def _combinations(self, place: Place) -> Iterator[list[Choice]]:
         """Yield every culprit's best choice, then every culprit's next, and so on."""
@@ -104,146 +121,98 @@ class Verifier:
         written = [move.key for move in (remedy.forward if goes_forward else remedy.back) if move.good]
         lead = arrivals[written[0] if written else remedy.cause.key]
         edits = Edits()
-        habit = habit_of(edits, self._file_for(edits, place[0], lead), lead)
+        habit = habit_of(edits, _file_for(edits, place[0], lead), lead)
         asked = "auto" if self.asked == "forward" and not goes_forward else self.asked
         return Forms(remedy, self.catalogue, arrivals, case.exact_pins, habit).choices(asked)
 
-    def _verify(self, place: Place, choices: Sequence[Choice]) -> VerifiedEdit:
-        edits = self._edited(place, choices)
-        roots = [path for path in place if path.exists() or edits.open(path).is_changed]
-        resolution = self._resolve(edits, roots, choices)
+    def _verify(self, attempt: _Attempt) -> VerifiedEdit:
+        choices = attempt.choices
+        edits = self._edited(attempt)
+        request = self._request(edits, attempt)
+        resolution = self._resolve(request)
+        tested = [move for choice in choices for move in choice.moves]
         if resolution:
             self._require_bad_releases_gone(resolution, choices)
-            mix = self._bad.swap(self._resolved_moves(resolution, roots, choices))
+            mix = mix_resolved_to(resolution, tested, self.catalogue, lambda: self._unedited(request))
+        elif any(limit.only_if_named for choice in choices for limit in choice.limits):
+            raise Rejected("with no resolver to move them, the companions have to be named")
         else:
-            if any(limit.only_if_named for choice in choices for limit in choice.limits):
-                raise Rejected("with no resolver to move them, the companions have to be named")
-            mix = self._bad.reverting(move for choice in choices for move in choice.moves)
-        mix = self._with_build_tools(mix, edits, choices)
+            mix = self._bad.reverting(tested)
+        try:
+            mix = mix.having(build_tools_resolved_to(edits, tested, self.catalogue, self.checker))
+        except Unresolvable as error:
+            raise Rejected(" ".join(str(error).split())) from None
         self._require_pass(mix)
-        return VerifiedEdit(edits, roots, choices, mix, resolution)
+        return VerifiedEdit(edits, request.roots, choices, mix, resolution)
 
-    def _edited(self, place: Place, choices: Sequence[Choice]) -> Edits:
+    def _edited(self, attempt: _Attempt) -> Edits:
         edits = Edits()
         try:
-            for case, choice in zip(self.cases, choices, strict=True):
-                for path in place:
-                    self._put(edits, path, case, choice)
+            for case, choice in zip(self.cases, attempt.choices, strict=True):
+                for path in attempt.place:
+                    if choice.form is FixForm.REMOVAL:
+                        edit.remove_entries(edits, path, case.key.name)
+                        continue
+                    root = _file_for(edits, path, choice.limits[0].arrival)
+                    annotation = _annotation_for(case, choice, attempt.parts)
+                    edit.put(edits, root, choice.limits, self.checker.target.applies, annotation)
         except CannotEdit as error:
             raise _Ineffective(str(error)) from None
         except Contradiction as error:
             raise Rejected(str(error)) from None
         return edits
 
-    def _put(self, edits: Edits, path: Path, case: Case, choice: Choice) -> None:
-        if choice.form is FixForm.REMOVAL:
-            edit.remove_entries(edits, path, case.key.name)
-            return
-        annotation = None  # a newer consumer is an ordinary upgrade, with no pin to take out later
-        if choice.form is not FixForm.FORWARD:
-            names = [move.key.name for move in choice.moves if move.good]
-            companions = tuple(dict.fromkeys(name for name in names if name != case.annotation.record.package))
-            annotation = replace(case.annotation, record=replace(case.annotation.record, companions=companions))
-        root = self._file_for(edits, path, choice.limits[0].arrival)
-        edit.put(edits, root, choice.limits, self.checker.target.applies, annotation)
+    def _request(self, edits: Edits, attempt: _Attempt) -> Request:
+        roots, parts = attempt.place, attempt.parts
+        arrivals = [choice.limits[0].arrival for choice in attempt.choices if choice.limits]
+        arrivals = [arrival for arrival in arrivals if not arrival.for_builds]
+        entries = [entry for editor in edits.with_includes(roots) for entry in editor.entries()]
+        asked = {entry.name for entry in entries if not entry.is_constraint}
+        also = set()
+        for arrival in arrivals:
+            if not arrival.names & asked:  # a file that only constrains reaches nothing by itself
+                also |= {
+                    package.name for package in self._bad.installed if package.name in arrival.names and not package.url
+                }
+        return Request(
+            edits,
+            roots,
+            prefer=self._bad,
+            watch=sorted(arrival.name for arrival in arrivals),
+            also=sorted(also),
+            extras=parts.extras,
+            groups=parts.groups,
+            published=any(edits.open(root).publishes(arrival) for root in roots for arrival in arrivals),
+        )
 
-    def _file_for(self, edits: Edits, path: Path, arrival: Arrival) -> Path:
-        return for_build_constraints(edits, path) if arrival.for_builds else path
-
-    def _resolve(self, edits: Edits, roots: Sequence[Path], choices: Sequence[Choice]) -> Resolution | None:
-        """Resolve the edited files. Return None if they have no solution here even without the edit."""
+    def _resolve(self, request: Request) -> Resolution | None:
+        """Resolve the edited files. Return None if what brings the culprits in does not resolve here, edited or not."""
         try:
-            return self.checker.resolve(self._request(edits, roots, choices))
+            resolution = self.checker.resolve(request)
         except Unresolvable as error:
-            if self._unedited(roots, choices):
+            if self._unedited(request):
                 raise Rejected(f"the edited files do not resolve: {' '.join(str(error).split())}") from None
-        return None
+            return None
+        if resolution.left_out and not all(name in resolution.packages for name in request.watch):
+            return None
+        return resolution
 
-    def _unedited(self, roots: Sequence[Path], choices: Sequence[Choice]) -> Resolution | None:
+    def _unedited(self, request: Request) -> Resolution | None:
         try:
-            return self.checker.resolve(self._request(Edits(), roots, choices))
+            return self.checker.resolve(replace(request, edits=Edits(), watch=()))
         except Unresolvable:
             return None
 
-    def _request(self, edits: Edits, roots: Sequence[Path], choices: Sequence[Choice]) -> Request:
-        arrivals = [limit.arrival for choice in choices for limit in choice.limits[:1] if not limit.arrival.for_builds]
-        watch = {arrival.name for arrival in arrivals} | {case.key.name for case in self.cases}
-        # A file that only constrains, or that asks for the culprit in an extra which is not chosen, reaches nothing.
-        asked = {entry.name for editor in edits.with_includes(roots) for entry in editor.entries() if entry.is_asked}
-        also: set[str] = set()
-        for arrival in arrivals:
-            if not arrival.names & asked:
-                also |= {name for name in arrival.names if not _is_local(self._bad.named(name))}
-        published = any(edits.open(root).publishes(arrival) for root in roots for arrival in arrivals)
-        return Request(edits, roots, self._bad, sorted(watch), also=sorted(also), published=published)
-
     def _require_bad_releases_gone(self, resolution: Resolution, choices: Sequence[Choice]) -> None:
         for case, choice in zip(self.cases, choices, strict=True):
-            name = case.key.name
-            if name in self._removed(choice) and name in resolution.packages:
-                raise Rejected(f"the edited files still bring in {name}")
-            if not choice.safe or choice.limits[0].arrival.for_builds:
+            has_to_go = any(move.key == case.key and not move.good for move in choice.moves)
+            if has_to_go and case.key.name in resolution.packages:
+                raise Rejected(f"the edited files still bring in {case.key.name}")
+            if not choice.safe:
                 continue
             for version in sorted(resolution.reachable.get(choice.safe.name, ())):
                 if not choice.safe.is_met_by(Package(choice.safe.name, version)):
                     raise _Ineffective(f"the edited files can still lead to {choice.safe.name} {version}")
-
-    def _removed(self, choice: Choice) -> set[str]:
-        return {move.key.name for move in choice.moves if not move.good}
-
-    def _resolved_moves(
-        self, resolution: Resolution, roots: Sequence[Path], choices: Sequence[Choice]
-    ) -> dict[Key, Package | None]:
-        """Return how the resolution differs from BAD. Packages that the files do not reach stay as they are."""
-        tested = {move.key: move.good for choice in choices for move in choice.moves}
-        moves: dict[Key, Package | None] = {}
-        for key, package in tested.items():
-            if not key.builds and package is None and key.name not in resolution.packages:
-                moves[key] = None
-        for name, resolved in resolution.packages.items():
-            key = Key(name)
-            in_bad, wished = self._bad.get(key), tested.get(key)
-            if resolved.is_local or _is_local(in_bad) or name in self.catalogue.problem.held:
-                continue
-            if wished and _is_same_release(resolved, wished):
-                moves[key] = wished
-            elif in_bad and not _is_same_release(resolved, in_bad):
-                moves[key] = self._as_the_search_spells(resolved, in_bad)
-            elif not in_bad and (wished or self._comes_with_the_edit(name, roots, choices)):
-                moves[key] = self._as_the_search_spells(resolved, wished or Package(name))
-        return moves
-
-    def _comes_with_the_edit(self, name: str, roots: Sequence[Path], choices: Sequence[Choice]) -> bool:
-        """Whether the unedited files lack the package. If not, BAD left it out, as with a group that CI skips."""
-        unedited = self._unedited(roots, choices)
-        return unedited is None or name not in unedited.packages
-
-    def _as_the_search_spells(self, resolved: Package, like: Package) -> Package:
-        """Spell a release so that a mix which the search has run is known again."""
-        if resolved.url:
-            return resolved
-        release = release_of(self.catalogue.releases(like), resolved)
-        return release.package if release else like.at(resolved.version)
-
-    def _with_build_tools(self, mix: Mix, edits: Edits, choices: Sequence[Choice]) -> Mix:
-        """Give each limited build tool the release that its constraints resolve to."""
-        for choice in choices:
-            for move in choice.moves:
-                if not move.key.builds or not move.good:
-                    continue
-                entries = [
-                    entry for editor in edits.opened for entry in entries_for(editor, move.key.name, for_builds=True)
-                ]
-                wanted = Wanted(lines=(move.key.name, *(str(entry.requirement) for entry in entries)))
-                try:
-                    lock = compile_lock(
-                        self.checker.uv, self.checker.python, replace(wanted, indexes=move.good.indexes), None
-                    )
-                except Unresolvable as error:
-                    raise Rejected(" ".join(str(error).split())) from None
-                resolved = {each.package.name: each.package for each in read_resolution(lock, self.checker.target)}
-                mix = mix.having([self._as_the_search_spells(resolved[move.key.name], move.good)])
-        return mix
 
     def _require_pass(self, mix: Mix) -> None:
         moved = ", ".join(_spelled(change.key.name, change.bad) for change in self._bad.changes_to(mix))
@@ -259,18 +228,22 @@ class Verifier:
             raise Rejected(f"it resolves to {moved}, on which the canary does not pass: {reading.message}")
 
 
-def _is_local(package: Package | None) -> bool:
-    return package is not None and package.is_local
+def _file_for(edits: Edits, path: Path, arrival: Arrival) -> Path:
+    return for_build_constraints(edits, path) if arrival.for_builds else path
 
 
-def _is_same_release(resolved: Package, known: Package) -> bool:
-    """Whether the versions agree. A resolver may not see the index that a local version such as +cu128 came from."""
-    if known.url and resolved.url:
-        return resolved.url == known.url or not resolved.url.startswith("git+")
-    ours, theirs = resolved.parsed_version, known.parsed_version
-    if ours is None or theirs is None:
-        return True
-    return ours == theirs or (not ours.local and ours.public == theirs.public)
+def _annotation_for(case: Case, choice: Choice, parts: Parts) -> Annotation | None:
+    """Complete the comment's record with all that `recheck` has to install and to free."""
+    if choice.form is FixForm.FORWARD:
+        return None  # an ordinary upgrade, with no pin to take out later
+    record = case.annotation.record
+    moved = dict.fromkeys(move.key.name for move in choice.moves if move.good)
+    options = dict(record.options)
+    for name, values in ("extra", parts.extras), ("group", parts.groups):
+        if values:
+            options[name] = (*options.get(name, ()), *values)
+    companions = tuple(name for name in moved if name != record.package)
+    return replace(case.annotation, record=replace(record, companions=companions, options=options))
 
 
 def _spelled(name: str, package: Package | None) -> str:

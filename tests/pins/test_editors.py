@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 
@@ -45,9 +46,8 @@ def pinned(project, name, content, limits=(EXACT,)):
 
 
 def code_of(editor):
-    return "".join(
-        line for line in editor.text.splitlines(True) if not line.lstrip().startswith("#") and "guard" not in line
-    )
+    without_guards = re.sub(r"(?s)[ \t]*# bisect-deps guard for.*?# end of[^\n]*\n", "", editor.text)
+    return "".join(line for line in without_guards.splitlines(True) if not line.lstrip().startswith("#"))
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,9 @@ class Request:
     watch: Collection[str] = ()  # the packages whose bad releases must be out of reach
     upgrade: Collection[str] = ()  # take the newest release that the files allow, whatever `prefer` or a lock has
     also: Collection[str] = ()  # names to ask for as well, where the files only constrain
+    extras: tuple[str, ...] = ()  # besides those that the options choose
+    groups: tuple[str, ...] = ()
+    together: bool = False  # the roots make one environment, so each has to obey the others
     published: bool = False  # the watched packages must be out of reach for those who see only the metadata, too
 
 
@@ -49,6 +52,7 @@ class Resolution:
     tool: str  # "uv", "poetry", "pdm" or "pip-tools"
     notes: tuple[str, ...] = ()  # for the user, such as that uv stood in for a tool that is not installed
     locks: Mapping[Path, bytes] = field(default_factory=dict)  # the project's locks, regenerated, moving nothing else
+    left_out: bool = False  # an install had no solution even without the edit, so `packages` may lack some
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ class Checker:
     def resolve(self, request: Request) -> Resolution:
         """Resolve the files. Raise `Unresolvable`, with the tool's own reason, if they have no solution."""
         self.listener.working(f"resolving {', '.join(map(os.path.relpath, request.roots))}")
-        return _Check(request, self.target, self._runs, self._workshop).resolve()
+        extras, groups = (*self.target.extras, *request.extras), (*self.target.groups, *request.groups)
+        return _Check(request, replace(self.target, extras=extras, groups=groups), self._runs, self._workshop).resolve()
 
     @cached_property
     def _workshop(self) -> Workshop:
@@ -87,10 +92,13 @@ class _Check:
         self.versions = {each.name: each.version for each in request.prefer.installed if each.parsed_version}
         self.preferred = {name: version for name, version in self.versions.items() if name not in request.upgrade}
         self.plan = make_plan(request.edits, request.roots, request.also, target, self.preferred)
+        if request.together:
+            self.plan.join_requirement_files()
 
         self.packages: dict[str, Package] = {}
         self.releases: set[Package] = set()
         self.notes: list[str] = []
+        self.left_out = False
         self.relocking = Relocking(runs, request.watch, request.upgrade)
 
     def resolve(self) -> Resolution:
@@ -110,7 +118,7 @@ class _Check:
             reachable[name] = frozenset(each.version for each in releases if each.name == name and each.version)
         packages = {name: self._as_preferred(package) for name, package in self.packages.items()}
         notes = tuple(dict.fromkeys([*self.relocking.notes, *self.notes]))
-        return Resolution(packages, reachable, self.relocking.tool, notes, self.relocking.locks)
+        return Resolution(packages, reachable, self.relocking.tool, notes, self.relocking.locks, self.left_out)
 
     def _relock_compiled(self) -> list[CompiledLock]:
         """Relock the compiled requirements. That comes first, since other files may take them as constraints."""
@@ -146,6 +154,7 @@ class _Check:
         results = [self._compile_unless_broken(install) for install in self.plan.installs]
         if not any(results):
             self._compile(self.contents, self.plan.installs[0])  # raises, with uv's reason
+        self.left_out = not all(results)
         for compiled in results:
             if compiled:
                 self.packages.update(compiled.packages)

@@ -29,6 +29,16 @@ class Plan:
     installs: list[Install] = field(default_factory=list)  # together, in this order, they give the trials' packages
     projects: list[ProjectInstalls] = field(default_factory=list)
 
+    def join_requirement_files(self) -> None:
+        """Make the installs of plain requirements files part of another install if there is one, or else of one."""
+        first = next((install for install in self.installs if not _is_of_plain_file(install)), self.installs[0])
+        joining = [install for install in self.installs if install is not first and _is_of_plain_file(install)]
+        files = [file for install in joining for file in install.wanted.files]
+        lines = [line for install in joining for line in install.wanted.lines]
+        wanted = replace(first.wanted, files=(*first.wanted.files, *files), lines=(*first.wanted.lines, *lines))
+        others = [install for install in self.installs if install is not first and install not in joining]
+        self.installs = [replace(first, wanted=wanted), *others]
+
     def counterpart_of(self, install: Install) -> Install | None:
         """Return what this plan has in place of another plan's install."""
         parts = [each for part in self.projects for each in (*part.each_part(), *part.published())]
@@ -66,6 +76,13 @@ def make_plan(
             wanted = replace(wanted, lines=(*wanted.lines, *sorted(also)))
         plan.installs[number - 1] = replace(install, wanted=wanted)
     return plan
+
+
+def _is_of_plain_file(install: Install) -> bool:
+    """Whether the install is all that one requirements file asks for, and no command of a script or project."""
+    return [os.path.relpath(file) for file in install.wanted.files] == [install.label] and (
+        os.path.basename(install.label) not in PROJECT_FILES
+    )
 
 
 def _entries_of(editor: Editor, target: Target) -> Wanted:

@@ -40,10 +40,6 @@ class RequirementsEditor(Editor):
         return self.holds_constraints and "build" in self.path.name.lower()
 
     @property
-    def uv_can_read(self) -> bool:
-        return not self.holds_constraints
-
-    @property
     def declares_dependencies(self) -> bool:
         """True even without entries: the file may include others, or wait for its first constraint."""
         return True

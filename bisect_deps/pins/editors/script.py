@@ -57,9 +57,6 @@ class ScriptEditor(Editor):
         by_start = {written.entry.start: written.entry for written in self._reading.written}
         return [by_start[start] for start in sorted(by_start)]
 
-    def requirement_files(self) -> list[str]:
-        return [str(path) for path in self._files("--requirement")]
-
     def includes(self) -> list[Path]:
         return self._files("--requirement", "--constraint")
 
