@@ -12,7 +12,7 @@ from tests.project import ROOT
         ("file-clash", ["transfer-cu12 1.1 broke", "file clash, new in BAD"]),
         ("numeric-drift", ["models 5.0 broke", "models is needed", "models is removable", "models!=5.0,!=5.1"]),
         ("hang-at-exit", ["engine 0.5.1 broke", "timed out"]),
-        ("two-logs", ["2 changes", "+pip install bindings==13.3", "bisect-deps guard"]),
+        ("two-logs", ["2 changes", "+pip install 'bindings<13.4'", "bisect-deps guard"]),
     ],
 )
 def test_the_offline_stories(story, ending):

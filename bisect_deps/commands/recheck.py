@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +35,11 @@ def recheck(files: Sequence[str], options: Options, listener: Listener | None) -
         pins = find_pins(files, options.given())
         invocation.redactor.exempt(name for pin in pins for name in pin.packages)
         project = Project([Path(file).absolute() for file in [*files, *options.requirements]])
-        findings, canary_runs = _test_all(invocation, project, pins)
+        findings, canary_runs = _test_all(invocation, project, dict(enumerate(pins)))
+        # A cap further down may have been in the way of a pin, and have turned out to be removable itself.
+        unblocked = {index: pin for index, pin in enumerate(pins) if _is_unblocked(findings[index], project)}
+        second_findings, more_runs = _test_all(invocation, project, unblocked)
+        findings.update(second_findings)
 
         checked = []
         for index, pin in enumerate(pins):
@@ -50,18 +54,18 @@ def recheck(files: Sequence[str], options: Options, listener: Listener | None) -
         saved = save_edits(invocation, project.edits, project.locks)
         return Recheck(
             pins=invocation.redactor.everywhere(checked),
-            canary_runs=canary_runs,
+            canary_runs=canary_runs + more_runs,
             notes=invocation.announcer.notes,
             patch=saved.patch,
             applied=saved.applied and bool(saved.patch),
         )
 
 
-def _test_all(outer: Invocation, project: Project, pins: Sequence[PinInFile]) -> tuple[Findings, int]:
+def _test_all(outer: Invocation, project: Project, pins: Mapping[int, PinInFile]) -> tuple[Findings, int]:
     """Return the findings, and how often the canary ran."""
     findings: Findings = {}
     by_setting: defaultdict[Setting, dict[int, PinInFile]] = defaultdict(dict)
-    for index, pin in enumerate(pins):
+    for index, pin in pins.items():
         try:
             by_setting[setting_for(pin, outer.options.given())][index] = pin
         except CannotTest as error:
@@ -76,13 +80,13 @@ def _test_all(outer: Invocation, project: Project, pins: Sequence[PinInFile]) ->
                 findings.update(dict.fromkeys(group, _unresolvable(error)))
                 continue
             findings.update({index: _test(review, pin) for index, pin in group.items()})
-            for index, pin in group.items():
-                finding = findings[index]
-                if finding and finding.blocker and Key(finding.blocker) in project.lifted:
-                    findings[index] = _test(review, pin)  # a cap further down was in the way, and can go
             canary_runs += review.canary_runs
             review.finish()
     return findings, canary_runs
+
+
+def _is_unblocked(finding: Finding | None, project: Project) -> bool:
+    return bool(finding and finding.blocker and Key(finding.blocker) in project.lifted)
 
 
 def _test(review: Review, pin: PinInFile) -> Finding | None:

@@ -66,7 +66,7 @@ class Record:
 
     @property
     def line(self) -> str:
-        words = [f"{key}={shlex.quote(_escape(str(value)))}" for key, value in _pairs(self) if value]
+        words = [f"{key}={_quoted(_escape(str(value)))}" for key, value in _pairs(self) if value]
         return " ".join([MARKER, *words])
 
 
@@ -110,6 +110,13 @@ def _option_values(declaration: Declaration, value: Any) -> list[object]:
     if declaration.kind is Kind.FLAG:
         return ["1"]
     return [value]
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for a shell. Double quotes are easier to read around single ones, where they mean the same."""
+    if "'" in word and not any(character in word for character in '"\\$`!'):
+        return f'"{word}"'
+    return shlex.quote(word)
 
 
 def _escape(text: str) -> str:

@@ -166,7 +166,11 @@ class Editor(EditedFile, ABC):
         as they are.
         """
         entries = [entry for entry in self.entries() if entry.for_builds == arrival.for_builds]
-        if held_elsewhere or any(entry.name == pin.name and not entry.requirement.marker for entry in entries):
+        own = [entry for entry in entries if entry.name == pin.name]
+        if held_elsewhere or any(not entry.requirement.marker for entry in own):
+            return None
+        may_come_unasked = self.includes() or any(entry.name in arrival.brought_by for entry in entries)
+        if own and not may_come_unasked:  # it is installed only where those entries' markers hold
             return None
         near = [] if arrival.is_missing else sorted(arrival.names)
         return self.add(pin, near=near, for_builds=arrival.for_builds)

@@ -35,6 +35,7 @@ class Choice:
     moves: Sequence[Change]  # as in `Remedy`: what the canary passed with
     limits: Sequence[Limit] = ()
     safe: Need | None = None  # what every release that the files can lead to must meet
+    may_drag: bool = True  # whether packages other than those of `moves` may move once the edit resolves
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Forms:
             return self._bounded(remedy.back)
         choices = []
         if remedy.moves_to_fix:
-            choices += self._later_release()
+            choices += [replace(choice, may_drag=False) for choice in self._later_release()]
         if not self.habit.pins_exactly:
             choices += self._bounded(remedy.back)
         if not self.habit.is_published:

@@ -142,6 +142,7 @@ class Verifier:
             mix = mix.having(build_tools_resolved_to(edits, tested, self.catalogue, self.checker))
         except Unresolvable as error:
             raise Rejected(" ".join(str(error).split())) from None
+        self._require_nothing_dragged(mix, choices)
         self._require_pass(mix)
         return VerifiedEdit(edits, request.roots, choices, mix, resolution)
 
@@ -213,6 +214,13 @@ class Verifier:
             for version in sorted(resolution.reachable.get(choice.safe.name, ())):
                 if not choice.safe.is_met_by(Package(choice.safe.name, version)):
                     raise _Ineffective(f"the edited files can still lead to {choice.safe.name} {version}")
+
+    def _require_nothing_dragged(self, mix: Mix, choices: Sequence[Choice]) -> None:
+        """Reject a move to a later release if that resolves to one which takes other packages along."""
+        foreseen = {move.key for choice in choices for move in choice.moves}
+        dragged = [change.key.name for change in self._bad.changes_to(mix) if change.key not in foreseen]
+        if dragged and not all(choice.may_drag for choice in choices):
+            raise Rejected(f"a later release would take {', '.join(dragged)} along")
 
     def _require_pass(self, mix: Mix) -> None:
         moved = ", ".join(_spelled(change.key.name, change.bad) for change in self._bad.changes_to(mix))

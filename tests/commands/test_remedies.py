@@ -33,6 +33,7 @@ def test_a_later_fix_is_pinned_only_if_it_drags_nothing_along(index, project, op
     index.release("core", "1.0")
     index.release("lib", "2.0", needs=["core"])
     project.locks("lib==1.0", "lib==1.1")
+    project.write("requirements.in", "lib==1.1\n")
     culprit = project.culprit(**options)
     assert (culprit.fixed_in, culprit.pin, culprit.known_bad) == (fixed_in, [pin], ["1.1"])
     assert "lib!=1.1" not in culprit.looser_pins  # 1.3 has not run

@@ -93,7 +93,7 @@ def test_a_build_dependency_even_with_an_old_build_in_the_cache(source_release, 
 def test_identical_locks_that_no_longer_install_lead_to_the_build_tool(source_release, index):
     source_release.locks("lib==1.0", "lib==1.0")
     assert source_release.culprit(apply=True).first_bad == "2.0"
-    assert source_release.read("build-constraints.txt").endswith("\ntool==1.1\n")
+    assert source_release.read("build-constraints.txt").endswith("\ntool<2\n")
     uv("pip", "install", "--target", "site", "--no-cache", "-b", "build-constraints.txt", "lib")
     assert source_release.recheck("build-constraints.txt", "requirements.in").pins[0].status == "needed"
     index.release("tool", "3.0", day="2024-05-01")

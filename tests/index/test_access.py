@@ -128,5 +128,5 @@ def test_secrets_appear_nowhere(three_releases, index, monkeypatch):
     assert done.returncode == 0 and "error: ****" in everything
     assert "hunter2pw" not in everything and "hf_verysecret" not in everything
     git("apply", "out/r.patch")
-    assert three_releases.read("requirements.in").endswith("\nlib==1.1\n")
+    assert three_releases.read("requirements.in").endswith("\nlib<1.2\n")
     assert "secret left out" in three_releases.recheck("requirements.in").pins[0].reason

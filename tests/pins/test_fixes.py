@@ -51,7 +51,7 @@ def test_the_form_follows_the_file_or_the_option_and_costs_no_run(incident, befo
     incident.write("requirements.in", before)
     result = incident.bisect(apply=True, fix=fix)
     assert (result.fix.form, result.fix.lines, result.fix.moves) == (form, [line], {"lib": "1.1"})
-    assert (result.fix.checked_with, result.culprits[0].pin, result.canary_runs) == ("uv", ["lib==1.1"], 4)
+    assert (result.fix.checked_with, result.culprits[0].pin, result.canary_runs) == ("uv", ["lib==1.1"], 3)
     assert line in code_in(incident, "requirements.in")
 
 
@@ -138,6 +138,22 @@ def test_a_later_release_with_the_fix_is_taken_within_the_users_bounds(incident,
     index.release("lib", "2.1")
     incident.write(name, before)
     assert incident.bisect(apply=True).fix.lines == [line]
+
+
+def test_a_floor_that_would_resolve_to_a_release_with_new_needs_is_not_written(incident, index):
+    index.release("lib", "2.1")
+    index.release("core", "1.0")
+    index.release("lib", "3.0", needs=["core"])
+    incident.write("requirements.in", "lib\n")
+    result = incident.bisect(apply=True)
+    assert (result.culprits[0].fixed_in, result.fix.lines) == ("2.1", ["lib<2"])
+
+
+def test_a_culprit_that_arrives_through_an_extra_is_capped_there_and_rechecked_with_it(incident):
+    incident.write("pyproject.toml", LIBRARY.format("") + '[project.optional-dependencies]\nfast = ["app"]\n')
+    result = incident.bisect(apply=True)
+    assert 'fast = ["app", "lib<2"]' in code_in(incident, "pyproject.toml")
+    assert result.fix.checked_with == "uv" and " extra=fast " in result.culprits[0].comment[2]
 
 
 def test_the_way_forward_is_written_when_asked_for(index, project):

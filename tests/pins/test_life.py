@@ -54,7 +54,7 @@ def incident(index, project):
         ("requirements.in", "# ours\r\napp\r\nLib>=1.0  # why\r\n", "# ours\r\napp\r\nLib>=1.0,!=1.1  # why\r\n"),
         ("requirements.txt", "app", "app\nlib!=1.1"),
         ("constraints.txt", "other<9\n", "other<9\nlib!=1.1\n"),
-        ("pyproject.toml", PROJECT, PROJECT.replace("[\n", '[\n    "lib!=1.1",\n')),
+        ("pyproject.toml", PROJECT, PROJECT.replace("why\n", 'why\n    "lib!=1.1",\n')),
         (
             "pyproject.toml",
             PROJECT + "\n[tool.uv]\npackage = false\n",
@@ -83,14 +83,14 @@ def test_from_culprit_to_pin_and_back_out(incident, index, name, before, after):
 
 
 def test_the_guard_stops_a_script_whose_pin_did_not_hold(incident):
-    incident.write(
-        "install.sh", SCRIPT.replace("export", "uv pip install -q lib_next\nexport").replace("lib_next", "$NEXT")
-    )
+    incident.write("install.sh", SCRIPT.replace("export", 'sh -c "$NEXT"\nexport'))
     incident.bisect(CANARY, apply=True)
     uv("venv", "-p", sys.executable)
-    done = subprocess.run(["sh", "install.sh"], env={**os.environ, "NEXT": "lib==1.1"}, capture_output=True, text=True)
+    done = subprocess.run(
+        ["sh", "install.sh"], env={**os.environ, "NEXT": "uv pip install -q lib==1.1"}, capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (1, "")
-    assert "found lib 1.1, but lib==1.0 is needed" in done.stderr
+    assert "The pin on lib did not hold" in done.stderr.splitlines()[-1]
     assert incident.read("install.sh").index("LD_LIBRARY_PATH") < incident.read("install.sh").index("guard")
 
 

@@ -61,7 +61,7 @@ def test_a_pull_request_body_has_all_its_parts(index, project):
         "RuntimeError: broken",
         "[release](http://127.0.0.1",
         "(https://lib.example/changes)",
-        "| `BAD + lib 1.0` | passes |",
+        "| `BAD + lib 1.0` | `lib 1.0` | passes |",
         "lib==1.0",
         "Remove it when",
         "bisect-deps good.lock bad.lock",

@@ -13,6 +13,7 @@ from bisect_deps.model.packages import Mix
 from bisect_deps.model.results import Fix, Result
 from bisect_deps.pins.arrivals import arrival_of
 from bisect_deps.pins.places import NEW_FILE, places_for
+from bisect_deps.pins.specifiers import is_exact
 from bisect_deps.pins.survey import entries_for
 from bisect_deps.pins.verifying import Case, VerifiedEdit, Verifier
 
@@ -79,6 +80,8 @@ def _describe(verified: VerifiedEdit, bad: Mix) -> Fix:
         for limit in choice.limits:
             for editor in editors:
                 entries = entries_for(editor, limit.pin.name, for_builds=limit.arrival.for_builds)
+                if limit.only_if_named:
+                    entries = [entry for entry in entries if is_exact(entry.requirement.specifier)]
                 lines += [entry.text.strip() or str(entry.requirement) for entry in entries]
     moves = {change.key.name: change.bad.label if change.bad else None for change in bad.changes_to(verified.mix)}
     paths = [editor.path for editor in verified.edits.changed] or verified.roots
