@@ -142,7 +142,7 @@ def test_other_peoples_text_stays_text_in_a_script(project):
             "/opt/v/bin/python3 -c",
         ),
         ('f() {\n  "$PY" -m pip install app\n}\nexport LD_LIBRARY_PATH=/a\n', '  "$PY" -m', '  "$PY" -c'),
-        ("pip install app &&\n  echo ok\nLD_LIBRARY_PATH=/a run\n", "  echo ok", "python -c"),
+        ("pip install app &&\n  echo ok\nLD_LIBRARY_PATH=/a run\n", "  echo ok", "python3 -c"),
         (
             "FROM a\nRUN . v/bin/activate && pip install app\nFROM b\nENV LD_LIBRARY_PATH=/a\nCOPY --from=0 /v /v\n",
             "RUN .",
