@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -88,6 +88,11 @@ class FailedRun(RunWithFiles):
     @cached_property
     def packages_in_frames(self) -> set[str]:
         return self._owners(frame for raised in self.chain for frame in raised.frames)
+
+    def only_an_assertion_failed(self, culprits: Collection[str]) -> bool:
+        """Whether a check found a wrong result. Its line then shows the symptom, and not what uses the culprits."""
+        is_assertion = self.chain[0].kind.rpartition(".")[2] in ("AssertionError", "Failed")
+        return is_assertion and self.packages_in_frames.isdisjoint(culprits)
 
     def is_under_stdlib(self, frame: Frame) -> bool:
         return frame.file.startswith(("<frozen", self.stdlib))

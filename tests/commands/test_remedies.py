@@ -110,3 +110,10 @@ def test_a_cap_that_needs_a_companions_cap_is_not_offered(index, project):
     index.releases("mate", "1.0 2.0")
     project.locks("lib==1.0 mate==1.0", "lib==2.0 mate==2.0")
     assert project.culprit(together="lib,mate").looser_pins == []
+
+
+def test_an_assertion_that_only_shows_the_symptom_is_not_given_as_the_use(index, project):
+    index.releases("lib", "1.0 1.1")
+    project.locks("lib==1.0", "lib==1.1")
+    project.write("check.py", "import lib\nresult = lib.VERSION\nassert result == '1.0'\n")
+    assert project.culprit("python check.py").used_at is None

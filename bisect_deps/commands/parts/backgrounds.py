@@ -92,8 +92,11 @@ class Backgrounds:
         frame = self.evidence.consumers_frame(cause.edge.failing, cause.names)
         if not frame or cause.key.builds:
             return None
+        failed = self.evidence.failed_run(cause.edge.failing)
+        if failed.only_an_assertion_failed(cause.names):
+            return None
         paths = [Path(frame.file)]
-        if file := self.evidence.failed_run(cause.edge.failing).package_file(frame):
+        if file := failed.package_file(frame):
             owner = cause.edge.failing.named(file.package)
             if not owner or not owner.is_local:
                 return None
