@@ -15,6 +15,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from bisect_deps.index.access import Access
+from bisect_deps.index.process_tree import kill_with_descendants
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
 
@@ -142,11 +143,10 @@ class Uv:
         return output.split()[1]  # --index-url URL
 
     def close(self) -> None:
-        """End every run of uv, and refuse new ones."""
+        """End every run, with the builds that it started, and refuse new ones."""
         self._closed = True
         for process in list(self._running):
-            process.kill()
-            process.wait()
+            kill_with_descendants(process)
 
     def _index_options(self, indexes: Indexes) -> list[str]:
         options = []
@@ -182,8 +182,7 @@ class Uv:
             except subprocess.TimeoutExpired:
                 raise BisectError(f"{program} did not finish within {_TIMEOUT // 60} minutes") from None
             finally:
-                process.kill()
-                process.wait()
+                kill_with_descendants(process)
                 self._running.discard(process)
             if process.returncode < 0 or process.returncode == _INTERRUPTED:
                 raise BisectError(f"{program} was ended by a signal ({abs(process.returncode)})")
