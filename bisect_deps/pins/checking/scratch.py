@@ -35,6 +35,9 @@ _ABSOLUTE_PATH = re.compile(
     r"(?P<scheme>file://)?(?=/[^$])",
     re.MULTILINE,
 )
+# An absolute path in a pyproject.toml: in a requirement's URL, or as the `path` of a source.
+_FILE_URL = re.compile(r"""file://(?P<path>/[^\s"'#;]+)""")
+_PATH_KEY = re.compile(r"""(?P<lead>\bpath\s*=\s*["'])(?P<path>/[^"'\n]+)""")
 
 
 class Scratch:
@@ -62,6 +65,26 @@ class Scratch:
             return match["lead"] + str(self.root)
 
         return _ABSOLUTE_PATH.sub(redirect, requirements)
+
+    def redirected_project(self, pyproject: str) -> str:
+        """Point the projects that a pyproject.toml names by absolute path at their copies, since tools build them."""
+
+        def redirect_url(match: re.Match[str]) -> str:
+            if self._is_users_project(Path(unquote(match["path"]))):
+                return self.root.as_uri() + match["path"]
+            return match[0]
+
+        def redirect_path(match: re.Match[str]) -> str:
+            if self._is_users_project(Path(match["path"])):
+                return match["lead"] + str(self.root) + match["path"]
+            return match[0]
+
+        return _PATH_KEY.sub(redirect_path, _FILE_URL.sub(redirect_url, pyproject))
+
+    def is_redirected(self, path: Path) -> bool:
+        """Whether the copy of a file names other copies."""
+        text = read_text(self.copy_of(path))
+        return self.as_the_users(text) != text
 
     def add(self, path: Path) -> None:
         """Copy a file, with all that it refers to. A project's file stands for the whole project."""
@@ -101,6 +124,9 @@ class Scratch:
                     copy.unlink(missing_ok=True)
                 else:
                     copy.write_bytes(old)
+
+    def _is_users_project(self, path: Path) -> bool:
+        return os.path.isdir(path) and not path.is_relative_to(self.root) and is_project(path)
 
     def _add_if_needed(self, path: Path, word: str) -> None:
         if not word or word.startswith("//"):
@@ -170,7 +196,7 @@ class Scratch:
             return
         shutil.copy2(path, copy)
         copy.chmod(copy.stat().st_mode | 0o600)
-        if path.suffix in _LISTS:
+        if path.suffix in _LISTS or path.name == "pyproject.toml":
             copy.write_bytes(self._for_the_copy(path, copy.read_bytes()))
 
     def _make_folder(self, folder: Path) -> None:
@@ -192,6 +218,8 @@ class Scratch:
         text = decode(content)
         if path.suffix in _LISTS and _ABSOLUTE_PATH.search(text):
             return self.redirected(text).encode()
+        if path.name == "pyproject.toml" and (redirected := self.redirected_project(text)) != text:
+            return redirected.encode()
         return content
 
 

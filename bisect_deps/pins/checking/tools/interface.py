@@ -21,6 +21,7 @@ from bisect_deps.redaction import without_login
 from bisect_deps.textfile import parse_toml, read_text
 
 OTHER_INDEX = "it names another index than the one in use here"
+ABSOLUTE_PATH = "its hash covers a dependency's absolute path, which was checked in a copy"
 
 _LONGEST_REASON = 12  # lines, from the end of a tool's output
 _TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)*", re.MULTILINE)

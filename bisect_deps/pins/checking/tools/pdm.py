@@ -11,7 +11,7 @@ import tomlkit
 from bisect_deps.index.logins import find_login
 from bisect_deps.model.packages import Indexes, Package, normalise
 from bisect_deps.pins.checking.project import Project
-from bisect_deps.pins.checking.tools.interface import OTHER_INDEX, Locker, Relocked, as_url, hosts_in
+from bisect_deps.pins.checking.tools.interface import ABSOLUTE_PATH, OTHER_INDEX, Locker, Relocked, as_url, hosts_in
 from bisect_deps.pins.checking.tools.lock_text import without_packages
 from bisect_deps.pins.requirement_text import parse_requirement
 from bisect_deps.textfile import parse_toml, read_text
@@ -44,6 +44,8 @@ class PdmLock(Locker):
             self.workshop.run(command, self.project.folder, self._variables())
 
         new = self.read_copy()
+        if self.workshop.scratch.is_redirected(self.project.pyproject):
+            return Relocked(new, unfit=ABSOLUTE_PATH)
         if old and hosts_in(old) - hosts_in(new) and hosts_in(new) - hosts_in(old):  # a lock with static URLs
             return Relocked(new, unfit=OTHER_INDEX)
         if "exclude-newer" in self.project.settings("pdm").get("resolution", {}):

@@ -14,7 +14,7 @@ from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
 from bisect_deps.pins.checking.project import Project
-from bisect_deps.pins.checking.tools.interface import OTHER_INDEX, Locker, Relocked
+from bisect_deps.pins.checking.tools.interface import ABSOLUTE_PATH, OTHER_INDEX, Locker, Relocked
 from bisect_deps.pins.checking.tools.lock_text import without_packages
 from bisect_deps.redaction import without_login
 from bisect_deps.textfile import read_text
@@ -59,6 +59,8 @@ class PoetryLock(Locker):
             if isinstance(error, Unresolvable) or not mirror:
                 raise
             return self._lock_with_sources([mirror])  # this machine reaches only the index that uv or pip is set to
+        if self.workshop.scratch.is_redirected(self.project.pyproject):
+            return Relocked(self.read_copy(), unfit=ABSOLUTE_PATH)
         return _in_the_format_of(old, self.read_copy())
 
     @property
