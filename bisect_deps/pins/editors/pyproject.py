@@ -20,10 +20,12 @@ from bisect_deps.pins.pyproject.sections import Declared, Role, Section, Section
 from bisect_deps.pins.pyproject.writing import Writer
 from bisect_deps.pins.setuptools_editor import entries_in, refuse_url
 from bisect_deps.pins.toml_edits import TomlEdits, is_toml, quoted, value_at
+from bisect_deps.snapshots.recognition import relock_command
 
 _KNOWN_HEADER = re.compile(r"^\s*\[(project|tool|tool\.[\w.-]+|build-system|dependency-groups)\]", re.MULTILINE)
 _KNOWN_TABLES = ("project", "tool", "build-system", "dependency-groups")
 _LOCK_NAMES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
+_EXPORT_PLACES = ("*requirements*.txt", "constraints*.txt", "requirements/*.txt")
 
 
 class PyprojectEditor(Editor):
@@ -44,7 +46,7 @@ class PyprojectEditor(Editor):
         compiled = super().possible_locks(path)
         if path.suffix != ".toml":  # a template or a copy, which no tool locks
             return compiled
-        return [path.with_name(name) for name in _LOCK_NAMES] + compiled
+        return [path.with_name(name) for name in _LOCK_NAMES] + compiled + _exports_of(path)
 
     # Reading
 
@@ -202,6 +204,17 @@ class PyprojectEditor(Editor):
         if self._placing(arrival).is_published:
             return None
         return next((path for path in project.extra_files if coverage.brings_in(entries_in(path), arrival)), None)
+
+
+def _exports_of(pyproject: Path) -> list[Path]:
+    """Return the named pylock files beside a project, and the requirements whose header says they come from it."""
+    exports = set(pyproject.parent.glob("pylock.*.toml"))
+    for place in _EXPORT_PLACES:
+        for path in pyproject.parent.glob(place):
+            command = relock_command(path) or ""
+            if command.startswith("uv export") or pyproject.name in command.split():
+                exports.add(path)
+    return sorted(exports)
 
 
 EDITOR = PyprojectEditor
