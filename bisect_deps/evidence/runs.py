@@ -94,6 +94,13 @@ class FailedRun(RunWithFiles):
         is_assertion = self.chain[0].kind.rpartition(".")[2] in ("AssertionError", "Failed")
         return is_assertion and self.packages_in_frames.isdisjoint(culprits)
 
+    def asks_too_much_of(self, package: str) -> bool:
+        """Whether the error is about a module that would be this package's, as when a plugin needs a newer host."""
+        listing = self.listings.get(package)
+        if not listing or not self.terms.missing:
+            return False
+        return self.terms.missing[0].startswith(tuple(f"{module}." for module in listing.top_modules))
+
     def is_under_stdlib(self, frame: Frame) -> bool:
         return frame.file.startswith(("<frozen", self.stdlib))
 

@@ -7,7 +7,7 @@ from bisect_deps.model.results import Culprit, PinKind
 from bisect_deps.search.answers import HarmfulClash, Remedy
 
 
-def removal_condition(culprit: Culprit, remedy: Remedy, lost_name: str | None) -> str:
+def removal_condition(culprit: Culprit, remedy: Remedy, lost_name: str | None, *, consumer_lacks_it: bool) -> str:
     """Complete the sentence "Remove this pin when". `lost_name` is what the error says is missing."""
     name = culprit.package
     failing = remedy.cause.change.bad
@@ -16,6 +16,8 @@ def removal_condition(culprit: Culprit, remedy: Remedy, lost_name: str | None) -
     if culprit.fixed_in:
         return f"you can move to {name} {culprit.fixed_in}, which has the fix"
     passes = _canary_passes(culprit, failing)
+    if consumer_lacks_it and culprit.consumer and not culprit.forward:
+        return f"{culprit.consumer.package} provides `{lost_name}`, or {passes}"
     if adapted := _consumer_has_adapted(culprit, lost_name):
         return f"{adapted}, or {passes}"
     return passes

@@ -42,6 +42,7 @@ class Background:
     page: str | None  # the first bad release's, for people
     used_at: str | None
     lost_name: str | None  # what the error says is missing
+    consumer_lacks_it: bool  # the consumer is too old to have that name, and does not use it
     tests: list[str]
     metric_pattern: str | None
 
@@ -79,7 +80,9 @@ def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background
         culprit = _with_boundary(culprit, cause, background.published)
     return replace(
         culprit,
-        remove_when=advice.removal_condition(culprit, remedy, background.lost_name),
+        remove_when=advice.removal_condition(
+            culprit, remedy, background.lost_name, consumer_lacks_it=background.consumer_lacks_it
+        ),
         advice=advice.advice_for(culprit, remedy),
         looser_pins=looser_pins(culprit, remedy, background.releases),
     )

@@ -84,6 +84,14 @@ def test_the_users_own_line_its_test_and_the_releases_page(index, project, monke
     assert culprit.links["page"] == index.url.replace("/simple", "/project/lib/2.0/")
 
 
+def test_a_plugin_that_needs_a_newer_host_waits_for_the_host_to_provide_the_name(index, project):
+    index.release("app", "1.0", "def run(): import plugin")
+    index.release("plugin", "1.0")
+    index.release("plugin", "2.0", "import app.hooks")
+    project.locks("app==1.0 plugin==1.0", "app==1.0 plugin==2.0")
+    assert project.culprit(RUN_APP).remove_when == "app provides `app.hooks`, or the canary passes with plugin>=2.0"
+
+
 def test_a_metric_has_its_name_and_both_values(index, project):
     index.release("lib", "1.0", "SCORE = 0.75")
     index.release("lib", "2.0", "SCORE = 0.25")

@@ -46,16 +46,18 @@ class Backgrounds:
             )
         stopped_at_package = self.options.quick and bool(cause.untested)
         failed = self.evidence.failed_run(cause.edge.failing)
+        consumer = self._consumer(cause)
         return Background(
             releases=releases,
             releases_searched=not is_unlisted and not stopped_at_package,
             published=self._published(cause.change, releases),
             required_by=self.required_by(cause.key),
-            consumer=self._consumer(cause),
+            consumer=consumer,
             project_urls=self._project_urls(cause.change.either),
             page=release_page(cause.change.bad, self.releases) if cause.change.bad else None,
             used_at=self._used_at(cause),
             lost_name=next(iter(failed.terms.missing), None),
+            consumer_lacks_it=bool(consumer and failed.asks_too_much_of(consumer.package)),
             tests=failed_tests(failed.output),
             metric_pattern=self.options.metric,
         )
