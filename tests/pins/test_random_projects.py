@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 
@@ -99,4 +100,7 @@ def test_the_project_works_after_the_pin_goes_in_and_after_it_comes_out(index, p
     assert install_and_run(root, canary) == 0
     for name, text in files.items():
         assert "bisect-deps" not in project.read(name)
-        assert lines_without(project.read(name), result.fix.moves) == lines_without(text, result.fix.moves)
+        after = re.sub(rf"'{culprit}!=[^']*' ", "", project.read(name))  # the exclusion that joined an install
+        if culprit not in asked:
+            after = re.sub(rf', "{culprit}!=[^"]*"', "", after)  # or a list on one line
+        assert lines_without(after, result.fix.moves) == lines_without(text, result.fix.moves)
