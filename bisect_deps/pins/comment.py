@@ -17,7 +17,7 @@ from packaging.specifiers import SpecifierSet
 
 from bisect_deps.model.declarations import Declaration, Kind
 from bisect_deps.model.options import DECLARATIONS
-from bisect_deps.model.packages import ChangeKind
+from bisect_deps.model.packages import ChangeKind, parse_version
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.redaction import MASK
@@ -63,6 +63,15 @@ class Record:
     @property
     def for_builds(self) -> bool:
         return self.change == ChangeKind.BUILD_DEPENDENCY
+
+    @property
+    def bad_releases(self) -> list[str]:
+        """The releases that failed, and those that the pin excludes one by one."""
+        versions = [self.first_bad or "", *self.known_bad]
+        for pin in self.pins:
+            if pin.name == self.package:
+                versions += sorted(each.version for each in SpecifierSet(pin.specifier) if each.operator == "!=")
+        return [version for version in dict.fromkeys(versions) if parse_version(version)]
 
     @property
     def line(self) -> str:

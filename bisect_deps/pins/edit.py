@@ -4,53 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from bisect_deps.model.errors import BisectError
 from bisect_deps.model.pins import Pin
-from bisect_deps.model.results import Culprit
 from bisect_deps.pins import prose, specifiers
-from bisect_deps.pins.comment import ADDED, UNTOUCHED, Record
-from bisect_deps.pins.editor import Arrival, CannotEdit, Editor, Entry, Guard, Made
+from bisect_deps.pins.comment import ADDED, UNTOUCHED
+from bisect_deps.pins.earlier import clear_earlier_pin, is_already_written
+from bisect_deps.pins.editor import CannotEdit, Editor, Entry, Guard, Made
 from bisect_deps.pins.edits import Edits
-from bisect_deps.pins.survey import Applies, entries_for, find_pin
-from bisect_deps.pins.undo import take_out
+from bisect_deps.pins.limits import Annotation, Contradiction, Limit, Manner
+from bisect_deps.pins.survey import Applies, entries_for
 from bisect_deps.redaction import without_login
-
-
-class Manner(Enum):
-    """What a limit does to an entry that gives a range. An entry that pins exactly always moves to what was tested."""
-
-    NARROW = auto()  # it joins the user's own clauses
-    REPLACE = auto()  # it takes their place
-    RAISE = auto()  # it is a floor, and the user's clauses that keep it out give way
-
-
-@dataclass(frozen=True)
-class Limit:
-    """What an edit asks of one package."""
-
-    pin: Pin
-    tested: Pin  # exactly the release on which the canary passed
-    arrival: Arrival
-    manner: Manner = Manner.NARROW
-    only_if_named: bool = False  # a companion, which a resolver moves unless an entry pins it exactly
-
-
-@dataclass(frozen=True)
-class Annotation:
-    """The comment and the guard that go with a culprit's limits."""
-
-    culprit: Culprit
-    record: Record
-    guard_command: str | None = None
-
-
-class Contradiction(BisectError):
-    """One of the user's own entries rules out what the limit asks for."""
 
 
 @dataclass
@@ -65,18 +31,14 @@ class _Changes:
 def put(edits: Edits, root: Path, limits: Sequence[Limit], applies: Applies, annotation: Annotation | None) -> None:
     """Write the limits, in place of any that their culprit has. Each file that changes gets the annotation."""
     editors = edits.with_includes([root])
-    if annotation and not _clear_earlier_pin(editors, limits, annotation.record.package, applies):
-        return
+    if annotation:
+        if is_already_written(editors, limits, annotation.record.package):
+            return
+        for editor in editors:
+            clear_earlier_pin(editor, limits[0], annotation.record, applies)
     changes: dict[Editor, _Changes] = {}
     for limit in limits:
-        home = edits.open(editors[0].home_for(limit.arrival))
-        if (
-            limit.pin.url
-            and home is not editors[0]
-            and editors[0].publishes(limit.arrival)
-            and home.path.suffix != ".toml"
-        ):
-            raise CannotEdit(f"{home.path} is read into published metadata, which cannot name a URL")
+        home = _home_for(limit, editors[0], edits)
         if home not in editors:
             editors.append(home)
         added: set[int] = set()
@@ -92,23 +54,27 @@ def put(edits: Edits, root: Path, limits: Sequence[Limit], applies: Applies, ann
             _annotate(editor, own, annotation, for_builds=limits[0].arrival.for_builds)
 
 
-def remove_entries(edits: Edits, root: Path, name: str) -> None:
-    """Stop the files from asking for a package."""
-    for editor in edits.with_includes([root]):
-        while entries := [entry for entry in entries_for(editor, name) if not entry.is_constraint]:
+def remove_entries(edits: Edits, roots: Sequence[Path], name: str) -> None:
+    """Stop the files from asking for a package. Raise CannotEdit if none does, since it then comes from elsewhere."""
+    editors = [editor for editor in edits.with_includes(roots) if _requests_for(editor, name)]
+    if not editors:
+        raise CannotEdit(f"no line of {', '.join(map(str, roots))} asks for {name}")
+    for editor in editors:
+        while entries := _requests_for(editor, name):
             editor.remove(entries[0])
 
 
-def _clear_earlier_pin(editors: Sequence[Editor], limits: Sequence[Limit], package: str, applies: Applies) -> bool:
-    """Take out the package's earlier pin. Return False, and leave it, if it already says what the limits do."""
-    earlier = {editor: found.record for editor in editors if (found := find_pin(editor, package))}
-    written = {pin for record in earlier.values() for pin in record.pins}
-    wanted = {pin for limit in limits for pin in (limit.pin, limit.tested)}
-    if written and written <= wanted and limits[0].pin.name in {pin.name for pin in written}:
-        return False
-    for editor in earlier:
-        take_out(editor, package, applies)
-    return True
+def _requests_for(editor: Editor, name: str) -> list[Entry]:
+    return [entry for entry in entries_for(editor, name) if not entry.is_constraint]
+
+
+def _home_for(limit: Limit, root: Editor, edits: Edits) -> Editor:
+    """Open the file in which a new entry for the limit takes effect."""
+    home = edits.open(root.home_for(limit.arrival))
+    feeds_metadata = home is not root and root.publishes(limit.arrival) and home.path.suffix != ".toml"
+    if limit.pin.url and feeds_metadata:
+        raise CannotEdit(f"{home.path} is read into published metadata, which cannot name a URL")
+    return home
 
 
 def _cover(home: Editor, limit: Limit, others: Sequence[Editor]) -> tuple[set[int], Made | None]:

@@ -10,8 +10,8 @@ from bisect_deps.model.packages import Change, ChangeKind, Key, Need, Package
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.releases import between, eligible, newer_than
 from bisect_deps.model.results import FixForm
-from bisect_deps.pins.edit import Limit, Manner
 from bisect_deps.pins.editor import Arrival
+from bisect_deps.pins.limits import Limit, Manner
 from bisect_deps.search.answers import Remedy
 from bisect_deps.search.catalogue import Catalogue
 

@@ -50,17 +50,28 @@ def places_for(arrivals: Sequence[Arrival], options: Options, bad_side: str) -> 
     return places
 
 
-def habit_of(edits: Edits, root: Path, arrival: Arrival) -> Habit:
-    editor = edits.open(root)
-    is_published = editor.publishes(arrival)
+def habit_of(place: Place, arrival: Arrival) -> Habit:
+    """Say how the place is written. Its files share one form, so a library's metadata decides, or else the first."""
+    edits = Edits()
+    editors = [edits.open(file_for(edits, path, arrival)) for path in place]
+    published = [editor for editor in editors if editor.publishes(arrival)]
+    editor = (published or editors)[0]
+    is_published = bool(published)
     entries = [entry for entry in _entries(edits, editor) if not entry.requirement.url]
     own = [entry for entry in entries if entry.name == arrival.name]
     if is_published and not own:
         return Habit(is_published=True)
-    exact = [entry for entry in own or entries if is_exact(entry.requirement.specifier)]
-    return Habit(
-        is_published, pins_exactly=2 * len(exact) > len(own or entries), names_companions=editor.names_companions
-    )
+    sample = own or entries
+    exact = [entry for entry in sample if is_exact(entry.requirement.specifier)]
+    names_companions = any(each.names_companions for each in editors)
+    return Habit(is_published, pins_exactly=len(exact) > len(sample) / 2, names_companions=names_companions)
+
+
+def file_for(edits: Edits, path: Path, arrival: Arrival) -> Path:
+    """Return the file that takes the package's pin, when this one is the place."""
+    if arrival.for_builds:
+        return for_build_constraints(edits, path)
+    return path
 
 
 def for_build_constraints(edits: Edits, path: Path) -> Path:

@@ -37,11 +37,24 @@ def take_out(editor: Editor, package: str, applies: Applies, afterwards: Afterwa
         keep_out = afterwards.keep_out if name == package else ()
         spellings = _spellings_before(editor, record, name, applies)
         for index in reversed(range(len(spellings))):  # from the end, so that a removal moves no later entry
-            if spellings[index] != UNTOUCHED:
-                _undo_entry(editor, record, _Position(name, index), spellings[index], keep_out)
+            if spellings[index] == UNTOUCHED:
+                continue
+            position = _Position(name, index)
+            _undo_entry(editor, record, position, spellings[index], keep_out)
+            if spellings[index] != ADDED and name in afterwards.exact:
+                # Whatever its marker, it must not go back to pinning the bad release.
+                _move_if_exact(editor, position.entry(editor, record), afterwards.exact[name])
         if name in afterwards.exact:
             move_exact_entries(editor, name, applies, afterwards.exact[name])
     editor.tidy(record.made)
+
+
+def take_out_comment_and_guard(editor: Editor, package: str) -> None:
+    """Leave the pin's limits in the file, as if the user had written them."""
+    found = find_pin(editor, package)
+    assert found
+    _delete_comment(editor, found)
+    editor.remove_guard(package)
 
 
 @dataclass(frozen=True)
@@ -94,7 +107,9 @@ def _undo_entry(editor: Editor, record: Record, position: _Position, before: str
     pinned, spelling = entry.requirement.specifier, editor.spelling(entry)
     limit = _limit_carried(entry, record)
     is_range = limit is not None and bool(limit.specifier) and not specifiers.is_exact(pinned)
-    rest = specifiers.without(pinned, limit.specifier) if limit and is_range else ""
+    rest = ""  # the clauses that are not ours
+    if limit and is_range:
+        rest = specifiers.without(pinned, limit.specifier)
     if before == ADDED:
         if not rest and not keep_out:
             editor.remove(entry)
@@ -126,9 +141,17 @@ def _exclude(editor: Editor, entry: Entry, versions: Sequence[str]) -> None:
 def move_exact_entries(editor: Editor, name: str, applies: Applies, version: str | None) -> None:
     """Move the entries that pin this package exactly to another release, or with None to any release."""
     for entry in reversed(entries_for(editor, name, applies)):
-        specifier = entry.requirement.specifier
-        if specifiers.is_exact(specifier) and not (version and specifier.contains(version, prereleases=True)):
-            editor.rewrite(entry, Pin(name, f"=={version}" if version else ""))
+        _move_if_exact(editor, entry, version)
+
+
+def _move_if_exact(editor: Editor, entry: Entry, version: str | None) -> None:
+    specifier = entry.requirement.specifier
+    if not specifiers.is_exact(specifier):
+        return
+    if not version:
+        editor.rewrite(entry, Pin(entry.name))
+    elif not specifier.contains(version, prereleases=True):
+        editor.rewrite(entry, Pin(entry.name, f"=={version}"))
 
 
 def loosen(editor: Editor, name: str, applies: Applies, allowing: str) -> None:

@@ -14,13 +14,13 @@ from bisect_deps.model.results import FixForm
 from bisect_deps.pins import edit
 from bisect_deps.pins.arrivals import arrival_of
 from bisect_deps.pins.checking.checker import Checker, Request, Resolution
-from bisect_deps.pins.edit import Annotation, Contradiction
-from bisect_deps.pins.editor import Arrival, CannotEdit
+from bisect_deps.pins.editor import CannotEdit
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.forms import Choice, Forms
 from bisect_deps.pins.installed_parts import Parts, installed_parts
+from bisect_deps.pins.limits import Annotation, Contradiction
 from bisect_deps.pins.moves import build_tools_resolved_to, mix_resolved_to
-from bisect_deps.pins.places import Place, for_build_constraints, habit_of
+from bisect_deps.pins.places import Place, file_for, habit_of
 from bisect_deps.search.answers import Remedy
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.judges.plain import Judge
@@ -120,10 +120,8 @@ class Verifier:
         goes_forward = self.asked == "forward" and bool(remedy.forward)
         written = [move.key for move in (remedy.forward if goes_forward else remedy.back) if move.good]
         lead = arrivals[written[0] if written else remedy.cause.key]
-        edits = Edits()
-        habit = habit_of(edits, _file_for(edits, place[0], lead), lead)
         asked = "auto" if self.asked == "forward" and not goes_forward else self.asked
-        return Forms(remedy, self.catalogue, arrivals, case.exact_pins, habit).choices(asked)
+        return Forms(remedy, self.catalogue, arrivals, case.exact_pins, habit_of(place, lead)).choices(asked)
 
     def _verify(self, attempt: _Attempt) -> VerifiedEdit:
         choices = attempt.choices
@@ -150,12 +148,12 @@ class Verifier:
         edits = Edits()
         try:
             for case, choice in zip(self.cases, attempt.choices, strict=True):
+                if choice.form is FixForm.REMOVAL:
+                    edit.remove_entries(edits, attempt.place, case.key.name)
+                    continue
+                annotation = _annotation_for(case, choice, attempt.parts)
                 for path in attempt.place:
-                    if choice.form is FixForm.REMOVAL:
-                        edit.remove_entries(edits, path, case.key.name)
-                        continue
-                    root = _file_for(edits, path, choice.limits[0].arrival)
-                    annotation = _annotation_for(case, choice, attempt.parts)
+                    root = file_for(edits, path, choice.limits[0].arrival)
                     edit.put(edits, root, choice.limits, self.checker.target.applies, annotation)
         except CannotEdit as error:
             raise _Ineffective(str(error)) from None
@@ -234,10 +232,6 @@ class Verifier:
         reading = tester.test(mix)
         if reading.verdict is not Verdict.PASS:
             raise Rejected(f"it resolves to {moved}, on which the canary does not pass: {reading.message}")
-
-
-def _file_for(edits: Edits, path: Path, arrival: Arrival) -> Path:
-    return for_build_constraints(edits, path) if arrival.for_builds else path
 
 
 def _annotation_for(case: Case, choice: Choice, parts: Parts) -> Annotation | None:

@@ -119,7 +119,7 @@ class _Examiner:
         if reading.verdict is not Verdict.FAIL:
             return Finding(PinStatus.UNKNOWN, f"the canary cannot tell with {label}: {reading.message}", tried)
         finding = Finding(PinStatus.NEEDED, f"the canary fails with {label}: {reading.message}", tried)
-        if unpinned and unpinned.version != newest.version:  # the newest release might have passed
+        if question.holds_back and unpinned and unpinned.version != newest.version:  # the newest might have passed
             return self.with_blocker(replace(finding, status=PinStatus.UNKNOWN), [newest])
         return finding
 

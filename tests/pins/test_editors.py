@@ -16,6 +16,7 @@ from bisect_deps.pins import comment, edit, files, survey, undo
 from bisect_deps.pins.comment import Record
 from bisect_deps.pins.editor import Arrival
 from bisect_deps.pins.edits import Edits
+from bisect_deps.pins.limits import Annotation, Contradiction, Limit, Manner
 from bisect_deps.pins.patch import make_patch
 from bisect_deps.redaction import Redactor
 from tests.project import ROOT, git
@@ -34,14 +35,14 @@ def always(marker):
 
 
 LIB = Arrival("lib", frozenset({"app"}))
-EXACT = edit.Limit(Pin("lib", "==1.0"), Pin("lib", "==1.0"), LIB, edit.Manner.REPLACE)
-CAP = edit.Limit(Pin("lib", "<1.1"), Pin("lib", "==1.0"), LIB)
+EXACT = Limit(Pin("lib", "==1.0"), Pin("lib", "==1.0"), LIB, Manner.REPLACE)
+CAP = Limit(Pin("lib", "<1.1"), Pin("lib", "==1.0"), LIB)
 
 
 def pinned(project, name, content, limits=(EXACT,)):
     edits, path = Edits(), project.write(name, content)
     for limit in limits:
-        edit.put(edits, path, [limit], always, edit.Annotation(CULPRIT, RECORD))
+        edit.put(edits, path, [limit], always, Annotation(CULPRIT, RECORD))
     return edits.open(path)
 
 
@@ -157,7 +158,7 @@ def test_where_the_guard_goes(project, script, above_guard, interpreter):
 
 
 def test_a_newer_answer_replaces_the_pin_and_remembers_the_first_line(project):
-    floor = edit.Limit(Pin("lib", ">=1.2"), Pin("lib", "==1.2"), LIB)
+    floor = Limit(Pin("lib", ">=1.2"), Pin("lib", "==1.2"), LIB)
     editor = pinned(project, "r.txt", "lib>=0.5\n", [EXACT, floor])
     assert code_of(editor) == "lib>=1.2\n" and survey.our_pins(editor)[0].record.was == (("lib", "lib>=0.5"),)
 
@@ -204,7 +205,7 @@ def test_what_the_user_changed_in_a_capped_line_outlives_the_cap(project, before
     ("line", "cause"), [("lib>=1.1", "r.txt:2 asks for lib>=1.1"), ("lib @ file:///x.whl", "a URL")]
 )
 def test_a_floor_or_a_source_of_the_users_is_never_overwritten(project, line, cause):
-    with pytest.raises(edit.Contradiction, match=cause):
+    with pytest.raises(Contradiction, match=cause):
         pinned(project, "r.txt", f"app\n{line}\n", [CAP])
 
 
@@ -256,3 +257,27 @@ def test_comments_of_format_1_open_whole():
         (("lib", "lib>=1"),),
         "key",
     )
+
+
+@pytest.mark.parametrize(
+    ("earlier", "after"),
+    [(">=1.2", "lib>=1.2,<3\n"), ("!=1.1,!=1.1.1", "lib!=1.1,!=1.1.1,<3\n"), ("<1.1", "lib!=1.1,<3\n")],
+)
+def test_what_an_earlier_pin_kept_out_as_bad_stays_out(project, earlier, after):
+    limits = [Limit(Pin("lib", earlier), Pin("lib", "==1.0"), LIB), Limit(Pin("lib", "<3"), Pin("lib", "==2.0"), LIB)]
+    editor = pinned(project, "r.txt", "lib\n", limits)
+    assert (code_of(editor), len(survey.our_pins(editor))) == (after, 1)
+
+
+def test_a_cap_is_not_lifted_on_the_word_of_another_canary(project):
+    editor = pinned(project, "r.txt", "lib\n", [CAP])
+    path = project.write("r.txt", editor.text)
+    annotation = Annotation(CULPRIT, Record("lib", "3.0", options={"canary": "another"}))
+    with pytest.raises(Contradiction, match="for another canary"):
+        edit.put(Edits(), path, [Limit(Pin("lib", "<3"), Pin("lib", "==2.0"), LIB)], always, annotation)
+
+
+def test_an_exact_pin_for_another_platform_does_not_go_back_to_the_bad_release(project):
+    editor = pinned(project, "r.txt", "lib==1.1; sys_platform == 'win32'\nlib==1.1\n", [CAP])
+    undo.take_out(editor, "lib", always, undo.Afterwards(exact={"lib": "1.2"}))
+    assert editor.text == "lib==1.2; sys_platform == 'win32'\nlib==1.2\n"

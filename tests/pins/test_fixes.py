@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from bisect_deps import Listener
 from tests.project import IMPORT_LIB, git, python, silently_fails_if, uv
 
 LIBRARY = """\
@@ -196,3 +197,56 @@ def test_a_password_that_is_also_a_name_or_a_version_alters_no_pin(index, projec
     result = project.bisect(python("import cache"), apply=True)
     assert (code_in(project, "requirements.in"), result.culprits[0].pin) == (["cache==1.10"], ["cache==1.10"])
     assert [pin.status for pin in project.recheck("requirements.in").pins] == ["needed"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "advice"),
+    [
+        ("aaa\nzzz\n", "aaa\n", ""),
+        ("aaa\n", "aaa\n", "no line of requirements.in asks for zzz"),
+        ("aaa\ntop\n", "aaa\ntop\n", "not seen to pass without zzz"),
+    ],
+)
+def test_a_harmful_package_is_removed_only_where_that_keeps_it_out(index, project, before, after, advice):
+    index.release("aaa", "1.0", files={"shared.py": ""})
+    index.release("zzz", "1.0", files={"shared.py": "raise SystemExit(1)"})
+    index.release("top", "1.0", needs=["zzz"])
+    side = "aaa==1.0 zzz==1.0 top==1.0" if "top" in before else "aaa==1.0 zzz==1.0"
+    project.locks(side, side)
+    project.write("requirements.in", before)
+    result = project.bisect(python("import shared"), apply=True)
+    assert (result.applied, project.read("requirements.in")) == (not advice, after)
+    assert advice in (result.advice or "")
+
+
+def test_a_library_gets_a_cap_though_a_file_of_exact_pins_is_named_first(incident):
+    incident.write("requirements.in", "app==1.0\n")
+    incident.write("pyproject.toml", LIBRARY.format('"app"'))
+    incident.bisect(pin_in=["requirements.in", "pyproject.toml"], apply=True)
+    assert 'dependencies = ["app", "lib<2"]' in code_in(incident, "pyproject.toml")
+
+
+def test_a_file_that_cannot_be_written_costs_neither_the_answer_nor_the_other_files(incident):
+    class FolderInTheWay(Listener):
+        def note(self, text):
+            if "is new" in text:
+                incident.write("later", "a file, where a folder is needed")
+
+    incident.write("requirements.in", "app\n")
+    files = ["requirements.in", "later/constraints.txt"]
+    result = incident.bisect(pin_in=files, apply=True, listener=FolderInTheWay())
+    assert (result.applied, incident.read("requirements.in")) == (False, "app\n")
+    assert result.culprits[0].package == "lib" and "+lib<2" in result.patch
+
+
+def test_an_outage_while_the_edit_is_checked_keeps_the_answer(incident, index, monkeypatch):
+    class Outage(Listener):
+        def working(self, text):
+            if text == "checking the edit":
+                index.status = 503
+
+    monkeypatch.setattr("bisect_deps.index.pages.PAUSES", (0,))
+    incident.write("requirements.in", "app\n")
+    result = incident.bisect(apply=True, listener=Outage())
+    assert (result.culprits[0].pin, result.applied) == (["lib==1.1"], False)
+    assert "cannot be reached" in result.advice

@@ -99,3 +99,24 @@ def test_relock_moves_the_lock_to_what_was_tested(broken_lib, index):
     broken_lib.recheck("pyproject.toml", apply=True, relock=True)
     locked = uv("export", "--locked", "--no-hashes", "--no-header", "--no-annotate", "-p", sys.executable)
     assert locked.split() == ["aaa==1.1", "lib==1.2"]
+
+
+def test_a_floor_against_a_downgrade_is_needed_while_the_downgrade_would_return(index, project):
+    index.release("lib", "1.0", "raise RuntimeError('broken')")
+    index.release("lib", "1.1")
+    index.release("app", "1.0", needs=["lib"])
+    index.release("app", "2.0", needs=["lib<1.1"])
+    project.locks("app==1.0 lib==1.1", "app==2.0 lib==1.0")
+    project.write("requirements.in", "app\n")
+    assert project.bisect(apply=True).fix.lines == ["lib>=1.1"]
+    assert [(pin.status, pin.tried) for pin in project.recheck("requirements.in").pins] == [("needed", "1.0")]
+
+
+def test_a_floor_that_goes_lets_no_untested_release_in(index, project):
+    index.releases("lib", "1.0 2.0 2.1 2.2 2.3", breaks="2.0")
+    index.release("lib", "3.0")
+    project.locks("lib==1.0", "lib==2.0")
+    project.write("requirements.in", "lib\n")
+    assert project.bisect(apply=True).fix.lines == ["lib>=3.0"]
+    project.recheck("requirements.in", apply=True)
+    assert project.read("requirements.in") == "lib!=2.0,!=2.1,!=2.2,!=2.3\n"

@@ -10,7 +10,7 @@ from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.model.packages import Change, Key
 from bisect_deps.model.results import Culprit
 from bisect_deps.pins.comment import Record
-from bisect_deps.pins.edit import Annotation
+from bisect_deps.pins.limits import Annotation
 from bisect_deps.pins.prose import lines_for
 from bisect_deps.pins.recording import record_for
 from bisect_deps.pins.shell.default_guard import default_guard

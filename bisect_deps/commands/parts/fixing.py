@@ -30,6 +30,9 @@ def find_edit(invocation: Invocation, verifier: Verifier, bad_side: str) -> Veri
     options = invocation.options
     if options.fix == "forward" and not any(case.remedy and case.remedy.forward for case in verifier.cases):
         return NoEdit(["no newer release of a package that relies on the old behaviour was seen to pass"])
+    for case in verifier.cases:
+        if not case.remedy and not case.removal:
+            return NoEdit([f"no pin can settle a clash, and the canary was not seen to pass without {case.key.name}"])
     try:
         arrivals = [arrival_of(case.key, verifier.catalogue) for case in verifier.cases]
         places = places_for(arrivals, options, bad_side)

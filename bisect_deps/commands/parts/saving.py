@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from bisect_deps.commands.parts.invocation import Invocation
+from bisect_deps.model.errors import BisectError
 from bisect_deps.pins.edited_file import EditedFile
 from bisect_deps.pins.editor import CannotEdit
 from bisect_deps.pins.edits import Edits
@@ -42,11 +44,31 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
         announcer.warning(f"nothing was applied, and the patch is for the file as it was: {error}")
         return Saved(make_patch(files, invocation.redactor), applied=False)
     patch = make_patch(files, invocation.redactor)
-    if options.apply:
+    if not options.apply:
+        return Saved(patch, applied=False)
+    try:
+        _write_all_or_none(files)
+    except BisectError as error:
+        announcer.warning(f"nothing was applied: {error}")
+        return Saved(patch, applied=False)
+    return Saved(patch, applied=True)
+
+
+def _write_all_or_none(files: Sequence[EditedFile]) -> None:
+    """Write the files. If one cannot be written, put the earlier ones back: half an edit was never checked."""
+    with ExitStack() as rollback:
         for file in files:
             if file.is_changed:
                 write_atomically(file.path, file.content)
-    return Saved(patch, options.apply)
+                rollback.callback(_restore, file)
+        rollback.pop_all()
+
+
+def _restore(file: EditedFile) -> None:
+    if file.original is None:
+        file.path.unlink()
+    else:
+        write_atomically(file.path, file.original)
 
 
 def _about_stale_lock(lock: Path, command: str, *, was_asked: bool) -> str:

@@ -48,18 +48,14 @@ class Project:
         )
         return checker.resolve(request)
 
-    def take_out(self, pin: PinInFile, finding: Finding, applies: Applies) -> None:
-        """Take out a pin that can go, so that the files resolve to the mix that passed."""
+    def take_out(self, pin: PinInFile, finding: Finding, applies: Applies, keep_out: Sequence[str]) -> None:
+        """Take out a pin that can go, so that the files resolve to the mix that passed. `keep_out` stay excluded."""
         assert finding.passing
         record = pin.record
         versions = {package.name: package.version for package in finding.passing.installed}
         if pin.by_hand:
             undo.loosen(self.edits.open(pin.path), record.package, applies, finding.tried or "")
         else:
-            keep_out = []
-            if finding.still_bad:
-                known_bad = record.known_bad or [record.first_bad]
-                keep_out = [version for version in known_bad if version and version != finding.tried]
             exact = {name: versions[name] for name in pin.packages if name in versions}
             for editor in self.editors:
                 if find_pin(editor, record.package):

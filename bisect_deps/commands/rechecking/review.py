@@ -15,8 +15,9 @@ from bisect_deps.commands.rechecking.project import Project, ResolvingUnpinner, 
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import ChangeKind, Key, Mix, Package, Snapshot, normalise, parse_version
+from bisect_deps.model.packages import ChangeKind, Key, Mix, Need, Package, Snapshot, normalise, parse_version
 from bisect_deps.model.readings import Threshold, Verdict
+from bisect_deps.model.releases import newer_than
 from bisect_deps.model.results import PinStatus
 from bisect_deps.model.sides import Sides
 from bisect_deps.pins.editor import Entry
@@ -94,7 +95,7 @@ class Review:
             unpinner = ResolvingUnpinner(self._project, self._checker, pin, question, newest.version)
         finding = examine(tester, catalogue, question, unpinner)
         if finding.status is PinStatus.REMOVABLE:
-            self._take_out(pin, finding, control)
+            self._take_out(pin, finding, control, _to_keep_out(pin, finding, question, catalogue))
         return finding
 
     def _first_snapshot(self) -> Snapshot:
@@ -175,12 +176,26 @@ class Review:
         words.quotes = ""  # which may not balance
         return not programs.isdisjoint(words)
 
-    def _take_out(self, pin: PinInFile, finding: Finding, control: Mix) -> None:
+    def _take_out(self, pin: PinInFile, finding: Finding, control: Mix, keep_out: Sequence[str]) -> None:
         assert finding.passing
-        self._project.take_out(pin, finding, self._applies)
+        self._project.take_out(pin, finding, self._applies, keep_out)
         self._project.lifted.update({change.key: change.bad for change in control.changes_to(finding.passing)})
         if self._options.relock:
             self._project.locks = self._project.resolve(self._checker).locks
+
+
+def _to_keep_out(pin: PinInFile, finding: Finding, question: Question, catalogue: Catalogue) -> list[str]:
+    """Return the releases that stay excluded: those known to be bad, and all between the first and a floor."""
+    if not finding.still_bad:
+        return []
+    record = pin.record
+    versions = record.bad_releases
+    if question.first_bad and not question.holds_back:
+        limits = [Need(limit.name, limit.specifier) for limit in record.pins if limit.name == record.package]
+        for release in reversed(newer_than(catalogue.releases(question.first_bad), question.first_bad)):
+            if not all(limit.is_met_by(release.package) for limit in limits):
+                versions.append(release.package.version)
+    return [version for version in dict.fromkeys(versions) if version != finding.tried]
 
 
 def _first_bad(pin: PinInFile, control: Mix) -> Package | None:
