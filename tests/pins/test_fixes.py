@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bisect_deps import Listener
+from bisect_deps import BisectError, Listener
 from tests.project import IMPORT_LIB, git, python, silently_fails_if, uv
 
 LIBRARY = """\
@@ -226,7 +226,7 @@ def test_a_library_gets_a_cap_though_a_file_of_exact_pins_is_named_first(inciden
     assert 'dependencies = ["app", "lib<2"]' in code_in(incident, "pyproject.toml")
 
 
-def test_a_file_that_cannot_be_written_costs_neither_the_answer_nor_the_other_files(incident):
+def test_a_file_that_cannot_be_written_costs_neither_the_runs_nor_the_other_files(incident):
     class FolderInTheWay(Listener):
         def note(self, text):
             if "is new" in text:
@@ -234,9 +234,11 @@ def test_a_file_that_cannot_be_written_costs_neither_the_answer_nor_the_other_fi
 
     incident.write("requirements.in", "app\n")
     files = ["requirements.in", "later/constraints.txt"]
-    result = incident.bisect(pin_in=files, apply=True, listener=FolderInTheWay())
-    assert (result.applied, incident.read("requirements.in")) == (False, "app\n")
-    assert result.culprits[0].package == "lib" and "+lib<2" in result.patch
+    with pytest.raises(BisectError, match="nothing was applied"):
+        incident.bisect(pin_in=files, apply=True, listener=FolderInTheWay())
+    assert incident.read("requirements.in") == "app\n"
+    again = incident.bisect(apply=True)
+    assert (again.applied, again.canary_runs) == (True, 0)
 
 
 def test_an_outage_while_the_edit_is_checked_keeps_the_answer(incident, index, monkeypatch):

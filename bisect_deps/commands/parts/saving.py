@@ -49,8 +49,7 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
     try:
         _write_all_or_none(files)
     except BisectError as error:
-        announcer.warning(f"nothing was applied: {error}")
-        return Saved(patch, applied=False)
+        raise BisectError(f"nothing was applied: {error}\nThe runs are kept for the same command.") from error
     return Saved(patch, applied=True)
 
 
