@@ -77,7 +77,7 @@ def test_the_guard_passes_a_right_install_and_stops_a_wrong_one(run, project, sh
     subprocess.run(["rm", "-rf", "out", "a"], check=True)
     wrong = run(edited.replace("'lib<2'", ""), shell)
     assert wrong.returncode == 1
-    assert "found lib 2.0, but lib<2 is needed" in wrong.stderr
+    assert "found lib 2.0" in wrong.stderr
     assert wrong.stderr.splitlines()[-1].startswith("The pin on lib did not hold: install lib<2")
     assert not (project.folder / "pwned").exists()
 
@@ -96,7 +96,7 @@ def test_any_command_runs_as_it_was_given(run, project, text):
     done = run(guarded(project, text, command), "sh")
     assert project.read("seen") == f"# {words}\n"
     assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].startswith("The check of lib failed")
+    assert done.stderr.splitlines()[-1].startswith("The check failed: fix the error above, or reinstall lib<2")
 
 
 @pytest.mark.parametrize(
@@ -106,9 +106,33 @@ def test_any_command_runs_as_it_was_given(run, project, text):
 def test_the_version_check_agrees_with_packaging(monkeypatch, specifier):
     code = "; ".join(version_check(Pin("lib", specifier)))
     for version in "0.9", "1", "1.0", "1.0.0", "1.0+cpu", "1.0.post1", "1.0.1", "1.1", "1.10", "2.0rc1", "10.0":
-        monkeypatch.setattr("importlib.metadata.version", lambda name, version=version: version)
-        if SpecifierSet(specifier).contains(version, prereleases=True):
-            exec(code, {})
-        else:
-            with pytest.raises(SystemExit):
-                exec(code, {})
+        assert passes(monkeypatch, code, version) == SpecifierSet(specifier).contains(version, prereleases=True)
+
+
+def passes(monkeypatch, code, version):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: version)
+    with pytest.raises(SystemExit) as stop:
+        exec(code, {})
+    return stop.value.code == 0
+
+
+@pytest.mark.parametrize("operator", ["<", "<=", ">", ">=", "==", "!=", "~=", "== .*", "!= .*"])
+def test_the_version_check_never_stops_a_right_install(monkeypatch, operator):
+    releases = ["1.0", "1.2", "1.2.0", "1.2.3", "1.10", "2.0.0", "1.2.3.4"]
+    versions = [release + suffix for release in releases for suffix in ("", "rc1", "b2", ".dev1", ".post1", "+cu12.1")]
+    sign, _, wildcard = operator.partition(" ")
+    for release in releases[:-1]:
+        specifier = sign + release + wildcard
+        code = compile("; ".join(version_check(Pin("lib", specifier))), specifier, "exec")
+        for version in versions:
+            is_right = SpecifierSet(specifier).contains(version, prereleases=True)
+            if is_right or version in releases:
+                assert passes(monkeypatch, code, version) == is_right, (specifier, version)
+
+
+@pytest.mark.parametrize(("pin", "length"), [(CAP, 6), (Pin("lib", "==1.2.3"), 5)])
+def test_the_guard_is_a_few_lines(project, pin, length):
+    editor = ScriptEditor(project.write("install.sh", "pip install app\n"))
+    put(editor, pin)
+    editor.add_guard(Guard(pin, "python -c 'import lib'"))
+    assert len(editor.text.splitlines()[2:-1]) == length

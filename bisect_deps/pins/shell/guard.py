@@ -16,6 +16,7 @@ from bisect_deps.pins.shell.words import Word, end_of_word, words_in
 
 _WIDTH = 120
 _STEP = "    "
+_AROUND_A_LINE = "RUN ; \\"  # the most that a Dockerfile adds to one
 # In a statement, a newline is a place to break it, and this is a place to break it inside a word.
 _INSIDE_WORD = "\0"
 
@@ -74,8 +75,10 @@ class GuardWriter:
             opening = f"if ({self._after_setup(probe)}) 2>/dev/null; then"
             inside = [self._lines_of(check, self.indent + _STEP) for check in checks]
             statements = [self._lines_of(opening, self.indent), *inside, [self.indent + "fi"]]
-        if self.is_dockerfile:
-            _join_as_run(statements, self.place.run_options)
+        if self.is_dockerfile and self.place.is_sure:
+            statements = [_as_run([statement], self.place.run_options) for statement in statements]
+        elif self.is_dockerfile:
+            statements = [_as_run(statements, self.place.run_options)]
         body = [line for statement in statements for line in statement]
         return [self.indent + _OPENING.format(name=name), *body, self.indent + _CLOSING.format(name=name)]
 
@@ -87,21 +90,21 @@ class GuardWriter:
     def _checks(self) -> list[str]:
         pin = self.guard.pin
         file_name = re.sub(r"[^\w. -]", "?", self.file_name)
-        see = f"see the comment on its pin in {file_name}"
         wanted = pin.name + "".join(pin.specifier.split())
         checks = []
         if statements := version_check(pin):
             code = ";\n".join(statements)
-            advice = f"The pin on {pin.name} did not hold: install {wanted}, and {see}."
-            checks.append(self._or_stop(f"{self.environment.python} -c\n'{code}'", advice, is_simple=True))
+            advice = f"The pin on {pin.name} did not hold: install {wanted} (see {file_name})."
+            checks.append(self._or_stop(f"{self.environment.python} -c\n'{code}'", advice))
         if self.guard.command:
-            advice = f"The check of {pin.name} failed: fix the error above or reinstall {wanted}, and {see}."
-            checks.append(self._or_stop(self._users_command(self.guard.command), advice, is_simple=False))
+            advice = f"The check failed: fix the error above, or reinstall {wanted} (see {file_name})."
+            checks.append(self._or_stop(self._users_command(self.guard.command), advice))
         return checks
 
-    def _or_stop(self, command: str, advice: str, *, is_simple: bool) -> str:
+    def _or_stop(self, command: str, advice: str) -> str:
         prepared = self._after_setup(command)
-        if prepared != command or not is_simple:
+        starts_a_process = command.startswith((f"{self.environment.python} ", f"{self.shell} "))
+        if prepared != command or not starts_a_process:  # so it might change the script's own shell
             prepared = f"( {prepared} )"
         pieces = textwrap.wrap(advice, self._room - 12, break_on_hyphens=False, break_long_words=False)
         message = "\n".join(f"'{piece}'" for piece in pieces)
@@ -142,7 +145,8 @@ class GuardWriter:
     def _lines_of(self, statement: str, indent: str) -> list[str]:
         """Break a statement into continued lines. Its first two parts share a line if they fit."""
         first, *rest = statement.split("\n")
-        if rest and first.endswith(" -c") and len(first + rest[0]) <= self._room:
+        room = _WIDTH - len(indent) - len(_AROUND_A_LINE)
+        if rest and first.endswith(" -c") and len(f"{first} {rest[0]}") <= room:
             first += " " + rest.pop(0)
         text = f" \\\n{indent}{_STEP}".join([indent + first, *rest])
         return text.replace(_INSIDE_WORD, "\\\n").split("\n")
@@ -156,12 +160,13 @@ def _is_one_plain_command(command: str) -> bool:
     return all(end_of_word(word, 0) == len(word) for word in words)
 
 
-def _join_as_run(statements: list[list[str]], options: tuple[str, ...]) -> None:
-    """Make the statements one instruction of a Dockerfile."""
-    for lines in statements[:-1]:
-        lines[-1] += " \\" if lines[-1].endswith("then") else "; \\"
-    for lines in statements[1:]:
-        lines[0] = _STEP + lines[0]
-    if options:
-        statements.insert(0, [f"{option} \\" for option in options])
-    statements[0][0] = "RUN " + statements[0][0]
+def _as_run(statements: list[list[str]], options: tuple[str, ...]) -> list[str]:
+    """Return the lines of one Dockerfile instruction that runs the statements."""
+    lines: list[str] = []
+    for first, *rest in statements:
+        if lines:
+            lines[-1] += " \\" if lines[-1].endswith("then") else "; \\"
+            first = _STEP + first
+        lines += [first, *rest]
+    lines = [f"{option} \\" for option in options] + lines
+    return ["RUN " + lines[0], *lines[1:]]

@@ -2,63 +2,92 @@
 
 from __future__ import annotations
 
-import re
+import json
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from bisect_deps.model.pins import Pin
 
-_LONGEST_MESSAGE = 76  # that fits on a line
-_RELEASE = r'release = [int(n) for n in re.match(r"[\d.]*\d", found)[0].split(".")]'
+_WIDTH = 92  # of a statement that fits on a line
+_PUBLIC = 'found.split("+")[0]'  # the version without a label such as +cpu
+# This drops a number that has letters attached, so 1.2rc1 reads as [1]: too low, and never too high.
+_RELEASE = f'release = [int(n) for n in {_PUBLIC}.split(".") if n.isdigit()]'
+_IS_PRERELEASE = f'is_prerelease = any(mark in {_PUBLIC} for mark in ("a", "b", "rc"))'
 
 
 def version_check(pin: Pin) -> list[str] | None:
     """Return statements that exit with a message unless the pin holds, or None if its versions cannot be compared."""
     clauses = sorted(SpecifierSet(pin.specifier), key=str, reverse=True)
     try:
-        conditions = [_condition(clause) for clause in clauses]
+        conditions = [condition for clause in clauses for condition in _conditions(clause)]
     except InvalidVersion:
         return None
     if not conditions:
         return None
-    statements = [f'import importlib.metadata as m, re, sys; found = m.version("{pin.name}")']
+    statements = ["import importlib.metadata, sys", f'found = importlib.metadata.version("{pin.name}")']
+    if len("; ".join(statements)) <= _WIDTH:
+        statements = ["; ".join(statements)]
     if any("release" in condition for condition in conditions):
         statements.append(_RELEASE)
+    if any("is_prerelease" in condition for condition in conditions):
+        statements.append(_IS_PRERELEASE)
+    message = f'f"found {pin.name} {{found}}"'
+    verdict = f"sys.exit(0 if {' and '.join(conditions)} else {message})"
+    if len(verdict) <= _WIDTH:
+        return [*statements, verdict]
     statements.append(f"ok = {conditions[0]}")
     statements += [f"ok = ok and {condition}" for condition in conditions[1:]]
-    wanted = pin.name + "".join(pin.specifier.split())
-    message = f'f"found {pin.name} {{found}}, but {wanted} is needed"'
-    if len(message) > _LONGEST_MESSAGE:
-        message = 'f"found version {found}"'
-    statements.append(f"ok or sys.exit({message})")
-    return statements
+    return [*statements, f"sys.exit(0 if ok else {message})"]
 
 
-def _condition(clause: Specifier) -> str:
-    """Return a test of `found` or `release`. Among the pre- and post-releases of one release, it errs on passing."""
+def _conditions(clause: Specifier) -> list[str]:
+    """Return tests that all have to hold. With pre- and post-releases, they err on passing."""
     operator = clause.operator
     version = Version(clause.version.removesuffix(".*"))
     if version.epoch:
         raise InvalidVersion(clause.version)
     numbers = _without_final_zeros(version)
-    if operator in ("==", "===", "!="):
-        test = _is_version(version)
-        if clause.version.endswith(".*"):
-            test = _starts_with(version.release)
-        return f"not {test}" if operator == "!=" else test
+    at_least = f"(release >= {numbers} or is_prerelease)"
+    at_most = f"release < {_just_above(version)}"
+    if clause.version.endswith(".*") and operator == "!=":
+        return [f"({_leading(version.release)} != {list(version.release)} or is_prerelease)"]
+    if clause.version.endswith(".*"):
+        return [at_least, f"release < {_next_series(version.release)}"]
+    if operator in ("==", "==="):
+        return [_compared(version, is_equal=True)]
+    if operator == "!=":
+        return [_compared(version, is_equal=False)]
     if operator == ">=":
-        return f"release >= {numbers}"
+        return [at_least]
     if operator == "~=":
-        return f"release >= {numbers} and {_starts_with(version.release[:-1])}"
+        return [at_least, f"release < {_next_series(version.release[:-1])}"]
     if operator == ">":
-        return f"release >= {numbers} and not {_is_version(version)}"
-    if operator == "<" and str(version) == version.base_version:
-        return f"release < {numbers}"
-    at_most = f"(release <= {numbers} or release == {[*numbers, 0]} or release == {[*numbers, 0, 0]})"
-    if operator == "<":
-        return f"{at_most} and not {_is_version(version)}"
-    return at_most
+        return [at_least, _compared(version, is_equal=False)]
+    if operator == "<=":
+        return [at_most]
+    if str(version) == version.base_version:
+        return [f"release < {numbers}"]
+    return [at_most, _compared(version, is_equal=False)]
+
+
+def _compared(version: Version, *, is_equal: bool) -> str:
+    """Return a test for this version, with any local label unless it has its own."""
+    subject = "found" if version.local else _PUBLIC
+    spellings = [json.dumps(spelling) for spelling in _spellings(version)]
+    if len(spellings) == 1:
+        operator = "==" if is_equal else "!="
+        return f"{subject} {operator} {spellings[0]}"
+    operator = "in" if is_equal else "not in"
+    return f"{subject} {operator} ({', '.join(spellings)})"
+
+
+def _spellings(version: Version) -> list[str]:
+    """Return the ways to write a version that differ only in final zeros, such as 1.2 and 1.2.0."""
+    suffix = str(version).removeprefix(version.base_version)
+    numbers = _padded(version)
+    lengths = range(len(_without_final_zeros(version)), len(numbers) + 1)
+    return [".".join(map(str, numbers[:length])) + suffix for length in lengths]
 
 
 def _without_final_zeros(version: Version) -> list[int]:
@@ -68,13 +97,21 @@ def _without_final_zeros(version: Version) -> list[int]:
     return numbers
 
 
-def _is_version(version: Version) -> str:
-    """Return a test for this version with any number of final zeros, and any local label unless it has its own."""
-    numbers = r"\.".join(map(str, _without_final_zeros(version)))
-    suffix = re.escape(str(version).removeprefix(version.base_version))
-    local = "" if version.local else r"(\+.*)?"
-    return rf're.fullmatch(r"{numbers}(\.0)*{suffix}{local}", found)'
+def _padded(version: Version) -> list[int]:
+    """Return the release with at least three numbers."""
+    return [version.major, version.minor, version.micro, *version.release[3:]]
 
 
-def _starts_with(numbers: tuple[int, ...]) -> str:
-    return f"(release + [0, 0])[:{len(numbers)}] == {list(numbers)}"
+def _just_above(version: Version) -> list[int]:
+    return [*_padded(version), 1]
+
+
+def _next_series(numbers: tuple[int, ...]) -> list[int]:
+    return [*numbers[:-1], numbers[-1] + 1]
+
+
+def _leading(numbers: tuple[int, ...]) -> str:
+    """Return an expression for as many of the installed release's numbers as these are."""
+    if numbers[-1] == 0:
+        return f"(release + [0, 0])[:{len(numbers)}]"
+    return f"release[:{len(numbers)}]"
