@@ -37,6 +37,7 @@ class ScriptEditor(Editor):
             raise input_error(str(path), None, "pins go in requirements, pyproject.toml, shell scripts and Dockerfiles")
         super().__init__(path)
         self.guard_notes: list[str] = []  # for the user: why a guard, or a part of one, was left out
+        self._unread_notes: list[str] = []
         self._latest = Reading(path, self.text, self.text)
 
     @classmethod
@@ -78,7 +79,7 @@ class ScriptEditor(Editor):
 
     @property
     def notes(self) -> list[str]:
-        return self.guard_notes
+        return list(dict.fromkeys([*self._unread_notes, *self.guard_notes]))
 
     def check(self) -> None:
         quote = self._reading.script.unclosed_quote
@@ -108,10 +109,20 @@ class ScriptEditor(Editor):
         if not joinable:
             raise CannotEdit(self._why_out_of_reach(arrival, bringing))
         lacking = [reach for reach in joinable if not reading.holds(reach, arrival, in_files=held_elsewhere)]
+        for reach in lacking:
+            self._mind_unread_files(reach, pin)
         joints = [reach.install.joint for reach in lacking]
         for joint in sorted(joints, key=lambda word: word.start, reverse=True):  # so that no edit moves the next
             separator = ", " if joint.quoting is Quoting.JSON else " "
             self.insert(joint.end, separator + spell(str(pin), joint.quoting))
+
+    def _mind_unread_files(self, reach: Reach, pin: Pin) -> None:
+        """Note the files that no check of the edit will see. Refuse a floor, since they often pin an older release."""
+        for name in reach.unread_files:
+            unread = f"{self._line(reach.install.command.start)}: {name} was not found in the project"
+            if ">" in pin.specifier:
+                raise CannotEdit(f"{unread}, and it may rule out {pin}")
+            self._unread_notes.append(f"{unread}, so the edit was checked without it")
 
     def _why_out_of_reach(self, arrival: Arrival, bringing: Sequence[Reach]) -> str:
         if not bringing:

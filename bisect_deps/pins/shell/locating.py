@@ -47,7 +47,7 @@ class Locator:
                 yield path
             return
         path = posixpath.normpath(posixpath.join("/", path))
-        copies = list(self._copies(at))
+        copies = [*self._clones(at), *self._copies(at)]
         for source, destination in reversed(copies):
             if path == destination and not any((base / source).is_file() for base in self._bases(source)):
                 yield source
@@ -75,6 +75,27 @@ class Locator:
                     target = mount.get("target") or mount.get("dst")
                     if target and mount.get("type", "bind") == "bind" and "from" not in mount:
                         yield mount.get("source") or mount.get("src", "."), self._absolute(target, command)
+
+    def _clones(self, at: Command) -> Iterator[tuple[str, str]]:
+        """Yield the source and destination of each `git clone` of this project, as if it were a copy."""
+        for command in self.script.commands:
+            if command.name == "git" and command.start < at.start and at.stage.builds_on(command.stage):
+                arguments = [self.variables.texts(word, command)[-1] for word in command.call[1:]]
+                if folder := self._own_clone(arguments):
+                    yield ".", self._absolute(folder, command)
+
+    def _own_clone(self, arguments: list[str]) -> str | None:
+        """Return the folder that git's arguments clone this project into. Its name tells it from others."""
+        urls = [argument for argument in arguments if is_url(argument) or argument.startswith("git@")]
+        if "clone" not in arguments or not urls:
+            return None
+        name = posixpath.basename(urls[0].rstrip("/")).removesuffix(".git")
+        if name not in (base.resolve().name for base in self._bases(".")):
+            return None
+        following = arguments[arguments.index(urls[0]) + 1 :]
+        if following and not following[0].startswith("-"):
+            return following[0]
+        return name
 
     def _absolute(self, path: str, at: Command) -> str:
         return posixpath.normpath(posixpath.join("/", self._directory(at), path))

@@ -32,6 +32,12 @@ class Reach:
         paths = [self._locate(value.text) for value in self.install.values(option)]
         return [path for path in paths if path and path.is_file()]
 
+    @property
+    def unread_files(self) -> list[str]:
+        """The files of `--requirement` and `--constraint` that cannot be found, as the script spells them."""
+        values = [*self.install.values("--requirement"), *self.install.values("--constraint")]
+        return [value.word.spelling for value in values if not self._locate(value.text)]
+
     @cached_property
     def contents(self) -> Contents:
         """All that the install asks for, on its command line and in files."""

@@ -1,0 +1,35 @@
+"""The files that a script's installs are given."""
+
+from pathlib import Path
+
+import pytest
+
+from bisect_deps.model.pins import Pin
+from bisect_deps.pins.editor import Arrival, CannotEdit
+from bisect_deps.pins.editors.script import ScriptEditor
+
+
+@pytest.mark.parametrize(
+    ("clone", "folder", "is_found"),
+    [
+        ("https://example.com/us/shop.git", "shop", True),
+        ("--depth 1 git@example.com:us/shop code", "code", True),
+        ("https://example.com/them/other.git", "other", False),
+    ],
+)
+def test_a_dockerfile_that_clones_its_own_project_installs_its_files(project, monkeypatch, clone, folder, is_found):
+    monkeypatch.chdir(project.write("shop/requirements.txt", "app==1.0\n").parent)
+    text = f"FROM a\nCOPY rc /rc\nWORKDIR /srv\nRUN git clone {clone}\nWORKDIR {folder}\n"
+    text += "RUN pip install -r requirements.txt\n"
+    editor = ScriptEditor(project.write("shop/docker/Dockerfile", text))
+    assert editor.includes() == [Path("requirements.txt")] * is_found
+
+
+def test_a_file_that_is_not_found_gets_a_note_and_no_floor(project):
+    editor = ScriptEditor(project.write("install.sh", "pip install -r fetched.txt\n"))
+    with pytest.raises(CannotEdit, match=r"install.sh:1: fetched.txt was not found .* may rule out app>=2"):
+        editor.cover(Pin("app", ">=2"), Arrival("app"))
+    editor.cover(Pin("lib", "<2"), Arrival("lib"))
+    assert editor.text == "pip install 'lib<2' -r fetched.txt\n"
+    (note,) = editor.notes
+    assert note.endswith("fetched.txt was not found in the project, so the edit was checked without it")
