@@ -1,12 +1,14 @@
-"""The files that a script's installs are given."""
+"""The project's files, as a script's installs and its guard see them."""
 
 from pathlib import Path
 
 import pytest
 
+from bisect_deps.model.options import Options
 from bisect_deps.model.pins import Pin
 from bisect_deps.pins.editor import Arrival, CannotEdit
 from bisect_deps.pins.editors.script import ScriptEditor
+from bisect_deps.pins.shell.default_guard import default_guard
 
 
 @pytest.mark.parametrize(
@@ -33,3 +35,18 @@ def test_a_file_that_is_not_found_gets_a_note_and_no_floor(project):
     assert editor.text == "pip install 'lib<2' -r fetched.txt\n"
     (note,) = editor.notes
     assert note.endswith("fetched.txt was not found in the project, so the edit was checked without it")
+
+
+@pytest.mark.parametrize(
+    ("code", "is_guard"),
+    [
+        ("import app", False),
+        ("from shop.cart import x", False),
+        ("import lib; lib.load('app.py')", False),
+        ("import lib", True),
+    ],
+)
+def test_a_canary_that_needs_the_projects_files_is_no_default_guard(project, code, is_guard):
+    project.write("app.py", "")
+    project.write("src/shop/__init__.py", "")
+    assert bool(default_guard(Options(canary=f'python -c "{code}"'), 1)) == is_guard

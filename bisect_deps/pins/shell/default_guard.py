@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import os
 import re
 import shlex
 
@@ -29,9 +31,31 @@ def default_guard(options: Options, seconds: float) -> str | None:
         code = inline_code(options.canary or "")
     if not code or _NEEDS_THE_TRIAL.search(code) or _USES_A_GPU.search(code):
         return None
+    if _needs_the_project(code, options):
+        return None
     if "'" in code and not re.search(r'["$`\\]', code):
         return f'python -c "{code}"'
     return f"python -c {shlex.quote(code)}"
+
+
+def _needs_the_project(code: str, options: Options) -> bool:
+    """Say whether the code imports the project's own modules, or names its files. An image often gets them later."""
+    try:
+        nodes = list(ast.walk(ast.parse(code)))
+    except (SyntaxError, ValueError):
+        return True
+    modules = []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules.append(node.module)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and os.path.exists(node.value):
+            return True
+    roots = {".", str(options.project or ".")}
+    folders = [*roots, *(os.path.join(root, "src") for root in roots)]
+    paths = [os.path.join(folder, module.partition(".")[0]) for folder in folders for module in modules]
+    return any(os.path.isdir(path) or os.path.isfile(f"{path}.py") for path in paths)
 
 
 def _import_statement(recipe: str) -> str | None:

@@ -106,8 +106,7 @@ class GuardWriter:
         starts_a_process = command.startswith((f"{self.environment.python} ", f"{self.shell} "))
         if prepared != command or not starts_a_process:  # so it might change the script's own shell
             prepared = f"( {prepared} )"
-        pieces = textwrap.wrap(advice, self._room - 12, break_on_hyphens=False, break_long_words=False)
-        message = "\n".join(f"'{piece}'" for piece in pieces)
+        message = "\n".join(f"'{piece}'" for piece in _wrapped(advice, self._room - 12))
         untrace = "set +x; " if self.is_traced else ""
         return f"{prepared} ||\n{{ {untrace}echo {message} >&2; exit 1; }}"
 
@@ -150,6 +149,14 @@ class GuardWriter:
             first += " " + rest.pop(0)
         text = f" \\\n{indent}{_STEP}".join([indent + first, *rest])
         return text.replace(_INSIDE_WORD, "\\\n").split("\n")
+
+
+def _wrapped(advice: str, width: int) -> list[str]:
+    """Break a message that is too long for a line, first at its colon."""
+    if len(advice) <= width:
+        return [advice]
+    problem, _, remedy = advice.partition(": ")
+    return [f"{problem}:", *textwrap.wrap(remedy, width, break_on_hyphens=False, break_long_words=False)]
 
 
 def _is_one_plain_command(command: str) -> bool:
