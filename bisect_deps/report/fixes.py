@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bisect_deps.model.results import Culprit, Fix, FixForm, Result
 
-NO_EDIT = "No edit was written"
+NO_EDIT = "Fix it by hand"
 MOST_MOVES = 12
 
 
@@ -91,7 +91,7 @@ def ways_forward(result: Result, quote: Callable[[str], str] = str) -> Iterator[
         release = quote(f"{culprit.package} {culprit.bad or 'absent'}")
         if forward := culprit.forward:
             sentence = f"{quote(f'{forward.package} {forward.version}')} passes with {release}."
-            if not is_the_fix:
+            if not is_the_fix and not was_refused(result):
                 sentence += f" {quote('--fix forward')} writes that upgrade."
             yield sentence
         if culprit.used_at:

@@ -108,7 +108,7 @@ def test_a_metric_has_its_name_and_both_values(view):
 
 def test_an_edit_that_failed_its_check_is_never_called_verified(view):
     shown = view(replace(RESULT, fix=None, patch="", advice="No edit resolves. Write by hand:\nlib<2"))
-    assert "No edit was written" in shown and "No edit resolves. Write by hand:" in shown and "lib<2\n" in shown
+    assert "Fix it by hand" in shown and "No edit resolves. Write by hand:" in shown and "lib<2\n" in shown
     assert "canary passed" not in shown and "verified" not in shown and "Nothing to change" not in shown
 
 
