@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bisect_deps.model.packages import TextEnum
+from bisect_deps.model.suites import Suite
 
 
 class Stage(TextEnum):
@@ -36,6 +37,7 @@ class Observation:
     seconds: float = 0.0
     install_seconds: float = 0.0
     log: str | None = None
+    suite: Suite | None = None  # None if the canary started no test runner that we know
 
     @property
     def cancelled(self) -> bool:

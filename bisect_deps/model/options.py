@@ -133,6 +133,7 @@ class Options:
         commands=_RUN_ONLY,
     )
     quick: bool = flag(Section.SEARCH, "Stop at the package.", commands=_RUN_ONLY)
+    whole_suite: bool = flag(Section.SEARCH, "Never narrow the canary to the failing tests.", commands=_RUN_ONLY)
     include_yanked: bool = flag(Section.SEARCH, "Try yanked releases too.")
     hold: tuple[str, ...] = option(
         Section.SEARCH, "PKG", "Keep it at BAD's version, out of the search.", many=True, recorded=True

@@ -49,3 +49,4 @@ class Job:
     check: Check
     log: str  # the file that gets its output
     searched: frozenset[str]  # packages that a trial must leave as the mix has them
+    only: tuple[str, ...] = ()  # the tests to run, if not all

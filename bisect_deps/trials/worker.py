@@ -22,6 +22,7 @@ from bisect_deps.trials.environment.venv import Venv
 from bisect_deps.trials.jobs import Host, Job
 from bisect_deps.trials.process.output import Output
 from bisect_deps.trials.process.supervised import LONG_SILENCE, Command, Supervised
+from bisect_deps.trials.suites.records import ask_for_record, read_record
 from bisect_deps.trials.workspace import Workspace, remove_tree
 
 GRACE = 3.0  # seconds for processes to end by themselves, before they count as leaked
@@ -152,7 +153,10 @@ class Worker:
         watch = EditWatch(self._environment)
         grace = GRACE if check.fail_on_leak else 0.0
         command = Command(check.command, check.directory, installed.environ, timeout=check.timeout, grace=grace)
+        if not check.expect and not check.metric:  # those judge by the output, which must be the command's own
+            ask_for_record(trial.folder, trial.job.only)
         seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
+        seen = replace(seen, suite=self.host.redactor.everywhere(read_record(trial.folder)))
         if not seen.cancelled:
             watch.refuse_changes_to_searched(trial.job, "the canary")
         if self.host.base:

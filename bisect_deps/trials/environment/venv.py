@@ -20,6 +20,7 @@ from bisect_deps.trials.environment.bytecode import BytecodeCache
 from bisect_deps.trials.environment.interface import InstallPlan, VariableChanges
 from bisect_deps.trials.environment.layout import Layout
 from bisect_deps.trials.environment.syncing import SyncedTree
+from bisect_deps.trials.suites.records import install_recorder
 from bisect_deps.trials.workspace import remove_tree
 
 
@@ -55,6 +56,7 @@ class Venv:
         self._bytecode.clear()
         self._uv.run_or_raise(["venv", "--no-project", "-p", self.interpreter.executable, self._root], "create a venv")
         imports.install_tracer(self.site_packages)
+        install_recorder(self.site_packages)
 
     def activation(self, user_environ: Mapping[str, str]) -> VariableChanges:
         search_path = user_environ.get("PATH", os.defpath).split(os.pathsep)
