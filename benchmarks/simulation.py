@@ -84,7 +84,7 @@ class SimulatedTrials:
         self._canary = canary
         self._running: list[Mix] = []
 
-    def next_run(self, mixes: Sequence[Mix], sides: Sides) -> Run:
+    def next_run(self, mixes: Sequence[Mix], sides: Sides, only: tuple[str, ...] = ()) -> Run:
         self._running = [mix for mix in self._running if mix in mixes]
         if not self._running:
             self._running = list(mixes[: self.jobs])
@@ -123,16 +123,16 @@ class WorldFacts:
         needs = self.needs_of(side.installed)
         return [package.name for package in needs if any(need.name == name for need in needs[package])]
 
-    def clues(self, sides, failing, changes):
+    def clues(self, sides, failing, target, changes):
         return {Key(name): clues for name, clues in self.world.clues.items()}
 
-    def first_bad_looking(self, failing, releases):
+    def first_bad_looking(self, failing, target, releases):
         return None
 
-    def consumer(self, failing, culprits):
+    def consumer(self, failing, target, culprits):
         return None
 
-    def first_adapted_looking(self, failing, culprit, releases):
+    def first_adapted_looking(self, failing, target, culprit, releases):
         return None
 
     def mix_at(self, waypoint, like):

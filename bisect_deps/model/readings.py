@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -25,6 +26,7 @@ class FailureKind(Enum):
     LEAK = auto()
     METRIC = auto()
     EXPECTED = auto()  # the output matches --expect
+    TEST = auto()
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,23 @@ class Signature:
     stage: Stage = Stage.CANARY
     package: str | None = None  # the one that failed to install
     unexpected: bool = False  # --expect was given, and the output does not match it
+    test: str | None = None  # the id of the one test that failed in this way
+
+
+@dataclass(frozen=True)
+class TestResults:
+    """How each test did, in a run whose test runners came to their end."""
+
+    __test__ = False  # pytest would take it for a class of tests
+
+    failed: Mapping[str, Signature]  # by id, with the commonest error first
+    passed: frozenset[str]
+    collected: frozenset[str]  # the files, modules and classes that loaded
+    machine_faults: frozenset[str]  # the failed tests whose error looks like sick hardware
+    exit_code: int  # the canary's
+
+    def went_well(self, test: str) -> bool:
+        return test in self.passed or test in self.collected
 
 
 @dataclass(frozen=True)
@@ -48,6 +67,8 @@ class Reading:
     machine_fault: bool = False  # a failure that looks like sick hardware
     value: float | None = None
     survivors: tuple[str, ...] = ()
+    tests: TestResults | None = field(default=None, compare=False)
+    as_printed: Signature | None = None  # what the output shows, where `signature` is that of one test
 
     @classmethod
     def skip(cls, reason: str, *, retry: bool = False) -> Reading:
@@ -62,9 +83,16 @@ class Reading:
 
     def compared_with(self, target: Signature | None) -> Verdict:
         """Return the verdict, where FAIL means the target failure. With no target, it means any failure."""
-        if self.verdict is Verdict.FAIL and target and self.signature != target:
-            return Verdict.OTHER_FAILURE
-        return self.verdict
+        if self.verdict is not Verdict.FAIL or not target:
+            return self.verdict
+        if target in (self.signature, self.as_printed):
+            return Verdict.FAIL
+        if target.test and self.tests:  # then the other tests do not matter
+            if self.tests.failed.get(target.test) == target:
+                return Verdict.FAIL
+            if self.tests.went_well(target.test):
+                return Verdict.PASS
+        return Verdict.OTHER_FAILURE
 
 
 @dataclass(frozen=True)

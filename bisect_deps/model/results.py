@@ -179,6 +179,7 @@ class Result:
     pinned_in: list[str] = field(default_factory=list)
     applied: bool = False
     fix: Fix | None = None
+    already_failing: list[str] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:

@@ -21,6 +21,7 @@ class Run:
     observation: Observation
     reading: Reading  # what the observation says on its own
     origin: Origin = Origin.RAN
+    only: tuple[str, ...] = ()  # the tests that the canary was narrowed to
 
     @property
     def finished(self) -> bool:
@@ -48,19 +49,32 @@ class RunLog:
 
     @property
     def mixes(self) -> list[Mix]:
-        """The mixes that have a finished run."""
+        """The mixes that have a finished run of the whole canary."""
+        return [mix for mix in self._finished if self.of(mix)]
+
+    @property
+    def all_mixes(self) -> list[Mix]:
+        """The mixes that have a finished run, narrowed or not."""
         return list(self._finished)
 
     def of(self, mix: Mix) -> Sequence[Run]:
-        """Return the mix's finished runs."""
+        """Return the mix's finished runs of the whole canary."""
+        return [run for run in self.every_run_of(mix) if not run.only]
+
+    def every_run_of(self, mix: Mix) -> Sequence[Run]:
+        """Return the mix's finished runs, narrowed or not."""
         return self._finished.get(mix, ())
 
     def last(self, mix: Mix) -> Observation | None:
-        runs = self.of(mix)
+        """Return the mix's last run, a whole one if it has any."""
+        runs = self.of(mix) or self.every_run_of(mix)
         return runs[-1].observation if runs else None
 
-    def most_telling(self, mix: Mix) -> Observation | None:
-        """Return the mix's last run that failed, or else its last run."""
+    def most_telling(self, mix: Mix, test: str | None = None) -> Observation | None:
+        """Return the mix's last run in which this test failed, or else the last that failed, or else the last."""
+        for run in reversed(self.every_run_of(mix)):
+            if run.reading.tests and test in run.reading.tests.failed:
+                return run.observation
         for run in reversed(self.of(mix)):
             if run.observation.exit_code != 0:
                 return run.observation

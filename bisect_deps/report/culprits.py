@@ -58,7 +58,7 @@ def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background
         listed.good,
         listed.bad,
         error=cause.signature.message,
-        seen_in_bad=answer.judge.bads_failure == cause.signature,
+        seen_in_bad=_is_seen_in_bad(cause, answer),
         moves_with=_other_names(remedy.moves_with, cause),
         only_with=_other_names(cause.partners, cause),
         required_by=background.required_by,
@@ -92,7 +92,7 @@ def describe_clash(clash: HarmfulClash, required_by: list[str], answer: Answer) 
     listed = ListedChange.of(answer.sides.change(Key(clash.harmful)))
     failure = answer.judge.bads_failure
     keys = [Key(clash.harmful), Key(clash.harmless)]
-    proof = [_proof_row(mix, answer, keys) for mix in (clash.edge.failing, clash.edge.passing)]
+    proof = [_proof_row(mix, answer, keys, cause=None) for mix in (clash.edge.failing, clash.edge.passing)]
     if clash.without:
         without = describe_mix(clash.without, answer.sides, answer.sides.bad)
         proof.append(Proof(without, Verdict.PASS, None, _held(clash.without, keys)))
@@ -161,21 +161,26 @@ def _proof(remedy: Remedy, answer: Answer) -> list[Proof]:
     keys = [cause.key, *(change.key for change in cause.edge.changes), *remedy.moves_with, *cause.partners]
     rows = {}
     if cause.alone:
-        rows[cause.alone] = _proof_row(cause.alone, answer, keys, answer.sides.good, cause.key)
+        rows[cause.alone] = _proof_row(cause.alone, answer, keys, cause, answer.sides.good)
     for mix in cause.edge.failing, cause.edge.passing:
-        rows.setdefault(mix, _proof_row(mix, answer, keys, focus=cause.key))
+        rows.setdefault(mix, _proof_row(mix, answer, keys, cause))
     if answer.fixed:
-        rows[answer.fixed] = _proof_row(answer.fixed, answer, keys, answer.sides.bad, cause.key)
+        rows[answer.fixed] = _proof_row(answer.fixed, answer, keys, cause, answer.sides.bad)
     return list(rows.values())
 
 
-def _proof_row(
-    mix: Mix, answer: Answer, keys: Sequence[Key], start: Mix | None = None, focus: Key | None = None
-) -> Proof:
-    reading = answer.judge.verdict(mix)
-    seen = answer.judge.log.most_telling(mix)
-    verdict = reading.verdict if reading else Verdict.SKIP
-    return Proof(describe_mix(mix, answer.sides, start, focus), verdict, seen.log if seen else None, _held(mix, keys))
+def _proof_row(mix: Mix, answer: Answer, keys: Sequence[Key], cause: Cause | None, start: Mix | None = None) -> Proof:
+    target = cause.signature if cause else None
+    reading = answer.judge.verdict(mix, target=target)
+    seen = answer.judge.log.most_telling(mix, target.test if target else None)
+    verdict = reading.compared_with(target) if reading else Verdict.SKIP
+    description = describe_mix(mix, answer.sides, start, cause.key if cause else None)
+    return Proof(description, verdict, seen.log if seen else None, _held(mix, keys))
+
+
+def _is_seen_in_bad(cause: Cause, answer: Answer) -> bool:
+    on_bad = answer.judge.verdict(answer.sides.bad)
+    return on_bad is not None and on_bad.compared_with(cause.signature) is Verdict.FAIL
 
 
 def _held(mix: Mix, keys: Sequence[Key]) -> list[str]:

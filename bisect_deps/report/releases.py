@@ -35,7 +35,7 @@ def _verdicts_by_version(cause: Cause, answer: Answer) -> dict[str, Verdict]:
     verdicts = {}
     for run in answer.judge.log:
         package = run.mix.get(cause.key)
-        reading = answer.judge.verdict(run.mix)
+        reading = answer.judge.verdict(run.mix, target=cause.signature)
         if package and reading and package not in (whole.good, whole.bad):
             verdicts[package.version] = reading.compared_with(cause.signature)
     for package in whole.good, cause.change.good:

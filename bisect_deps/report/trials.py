@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Trial
 from bisect_deps.model.runs import Origin, Run
 from bisect_deps.model.sides import Sides
 from bisect_deps.report.mixes import describe_mix
+from bisect_deps.report.text import counted
 from bisect_deps.search.judges.plain import Judge
 
 
 def describe_trial(run: Run, sides: Sides, judge: Judge) -> Trial:
     reading = judge.read(run.reading)
+    verdict = reading.compared_with(judge.bads_failure)
+    if verdict is Verdict.PASS and reading.verdict is Verdict.FAIL:  # BAD's first test passes, and another does not
+        verdict = Verdict.OTHER_FAILURE
+    description = describe_mix(run.mix, sides)
+    if run.only:
+        description += f" ({counted(len(run.only), 'test')} only)"
     return Trial(
         changes=sorted({change.key.name for change in sides.good.changes_to(run.mix)}),
-        verdict=reading.compared_with(judge.bads_failure),
+        verdict=verdict,
         reused=run.origin is Origin.JOURNAL,
         seconds=round(run.observation.seconds, 3),
         install_seconds=round(run.observation.install_seconds, 3),
         log=run.observation.log,
-        description=describe_mix(run.mix, sides),
+        description=description,
         error=reading.message,
         value=reading.value,
         gpus=run.observation.gpus,

@@ -11,6 +11,7 @@ from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Conflict, Culprit, Machine, MetricShift, Outcome, Result
 from bisect_deps.report.text import counted
 
+_MOST_TESTS_SET_ASIDE = 5
 VERDICTS = {
     Verdict.PASS: "passes",
     Verdict.FAIL: "fails",
@@ -123,9 +124,16 @@ def _good_to_bad(good: str | None, bad: str | None) -> str:
 
 
 def remarks(result: Result) -> list[str]:
-    """List what goes under "Notes": differences that were not searched, file clashes, and the result's notes."""
+    """List what goes under "Notes": tests set aside, differences not searched, file clashes, and other notes."""
     unsearched = [difference(each) for each in result.unsearched]
-    return [*unsearched, *_clashes(result.conflicts), *result.notes]
+    return [*_set_aside(result.already_failing), *unsearched, *_clashes(result.conflicts), *result.notes]
+
+
+def _set_aside(tests: list[str]) -> list[str]:
+    remarks = [f"set aside, since it fails on GOOD too: {test}" for test in tests[:_MOST_TESTS_SET_ASIDE]]
+    if rest := tests[_MOST_TESTS_SET_ASIDE:]:
+        remarks.append(f"{counted(len(rest), 'more test')} set aside; the JSON report lists them all")
+    return remarks
 
 
 def _clashes(conflicts: list[Conflict]) -> list[str]:

@@ -39,6 +39,7 @@ class Cause:
     named: bool = False  # the failure itself points at the lead
     alone: Mix | None = None  # GOOD plus this cause and its partners, if that was seen to fail
     partners: tuple[Key, ...] = ()  # the other causes without which this one does not fail
+    tests: tuple[str, ...] = ()  # those that it breaks, where each test's outcome is on record
 
     @property
     def change(self) -> Change:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Verdict
-from bisect_deps.search import doubts
-from bisect_deps.search.answers import Answer, Cause, Ending, Stuck
+from bisect_deps.search import blame, doubts, narrowing
+from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Ending, Stuck
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.halving import halvings
 from bisect_deps.search.hunt import Hunt
@@ -20,6 +20,7 @@ from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Overturned, Tester
 
 MOST_HUNTS = 8
+MOST_FLAKY_TESTS = 20
 LEAST_CONFIDENCE = 0.98
 FIXED_RUNS = 4  # the two sides, and the two proofs
 
@@ -37,6 +38,8 @@ def search_between(problem: Problem, sources: Sources, make_judge: MakeJudge) ->
                 return early_answer
             return _explain(tester, catalogue, sources)
         except Overturned:
+            if len(tester.judge.flaky_tests()) > MOST_FLAKY_TESTS:
+                return Answer(Ending.STUCK, sides, tester.judge, CONTRADICTION, suspects=sides.changes)
             continue  # the runs are kept, so going over the same ground costs nothing
         except Stuck as stuck:
             return Answer(Ending.STUCK, sides, tester.judge, stuck.reason, suspects=stuck.suspects)
@@ -86,7 +89,7 @@ def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     remedies, fixed = prescribe(tester, catalogue, causes, sources)
 
     decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
-    tester.settle(decisive, firm=True)
+    tester.settle([mix for mix in decisive if tester.known(mix)], firm=True)  # the others ran narrowed
     confidence = tester.judge.confidence(decisive)
     if confidence is not None and confidence < LEAST_CONFIDENCE:
         reason = f"the runs are too noisy: the confidence is only {confidence:.0%}"
@@ -109,9 +112,11 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
     while failure:
         hunted.append(failing)
         try:
-            found = prove_causes(Hunt.of(failing, failure, tester, catalogue, sources))
-            found_keys = {cause.key for cause in found}
-            causes = [cause for cause in causes if cause.key not in found_keys] + found
+            hunt = Hunt.of(failing, failure, tester, catalogue, sources)
+            narrowing.try_alone(hunt)
+            found = prove_causes(hunt)
+            narrowing.confirm(hunt, found)
+            causes = blame.joined(hunt, causes, found)
             failing = bad_without(tester, catalogue, causes) or failing
             if failing in hunted or len(hunted) == MOST_HUNTS:
                 raise Stuck("BAD still fails without the causes found", sides.good.changes_to(failing))
@@ -121,6 +126,7 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
                 raise
             return _Explanation(causes, stuck)
         reading = tester.test(failing)
+        causes = blame.with_tests(hunt, causes, found, reading)
         if any(doubts.shares_failure(cause, causes) for cause in causes):
             doubts.repeat_lone_sides(tester)
         if reading.verdict is not Verdict.FAIL:

@@ -40,7 +40,7 @@ def find_way_forward(
     guess = None
     wheels = [release.package for release in newer if _is_wheel(release)]
     if wheels:
-        adapted = sources.evidence.first_adapted_looking(failing, cause.change, [consumer, *wheels])
+        adapted = sources.evidence.first_adapted_looking(failing, cause.signature, cause.change, [consumer, *wheels])
         if adapted is not None:
             guess = upgrades.first_that_fits(range(upgrades.releases.index(wheels[adapted - 1]), len(newer)))
     if guess is not None and upgrades.passes(guess):
@@ -51,7 +51,7 @@ def find_way_forward(
 
 
 def _blamed_consumer(sources: Sources, cause: Cause, failing: Mix) -> str:
-    consumer = sources.evidence.consumer(failing, cause.names)
+    consumer = sources.evidence.consumer(failing, cause.signature, cause.names)
     return consumer.package if consumer else ""
 
 

@@ -116,7 +116,7 @@ class Halving:
             self._learn(batch)
             return not any(self._is_open(position) and mix == batch[position] for position in batch)
 
-        self._tester.settle(list(batch.values()), spare=spare, is_moot=is_moot)
+        self._tester.settle(list(batch.values()), self._target, spare=spare, is_moot=is_moot)
         self._learn(batch)
         if batch:
             self.probes += 1

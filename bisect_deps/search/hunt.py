@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bisect_deps.model.packages import Key, Mix
-from bisect_deps.model.readings import Signature
+from bisect_deps.model.clues import Clue
+from bisect_deps.model.packages import Change, Key, Mix
+from bisect_deps.model.readings import Signature, Verdict
 from bisect_deps.search.answers import Edge
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.graph import Graph
 from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Tester
 from bisect_deps.search.weights import Suspicion
+
+_CLEARED = Clue("a run for another failure speaks against it", factor=0.02)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,10 @@ class Hunt:
         sides = catalogue.problem.sides
         graph = catalogue.graph(sides.good, failing)
         changes = list(graph.changes.values())
-        clues = sources.evidence.clues(sides, failing, changes)
+        clues = sources.evidence.clues(sides, failing, target, changes)
+        if target.test:
+            cleared = _cleared_by_earlier_runs(tester, target, changes)
+            clues = {**clues, **{key: {*clues.get(key, ()), _CLEARED} for key in cleared}}
         return cls(target, graph, Suspicion(changes, clues), tester, catalogue, sources)
 
     def lead_first(self, keys: Iterable[Key], edge: Edge | None = None) -> list[Key]:
@@ -49,3 +55,15 @@ class Hunt:
             return pointed_at, not self.suspicion.is_unused(key), on_both_sides, key not in needed_by_another
 
         return sorted(changes, key=rank, reverse=True)
+
+
+def _cleared_by_earlier_runs(tester: Tester, target: Signature, changes: Sequence[Change]) -> set[Key]:
+    """Return the changes that the target's test has passed with, or failed without."""
+    cleared: set[Key] = set()
+    for mix in tester.judge.log.all_mixes:
+        verdict = tester.known(mix, target)
+        if verdict is Verdict.PASS:
+            cleared.update(change.key for change in changes if mix.get(change.key) == change.bad)
+        elif verdict is Verdict.FAIL:
+            cleared.update(change.key for change in changes if mix.get(change.key) == change.good)
+    return cleared

@@ -24,7 +24,10 @@ def try_later_releases(
         if not mix:
             return []
         sources.listener.progress(0, 1)
-        return [LaterRelease(package, tester.verdict(mix, cause.signature), mix)]
+        verdict = tester.verdict(mix, cause.signature)
+        if verdict is Verdict.PASS and tester.verdict(mix) is not Verdict.PASS:  # it mends one test, and not all
+            verdict = Verdict.OTHER_FAILURE
+        return [LaterRelease(package, verdict, mix)]
 
     newest_first = _releases_past_bad(catalogue, cause.key, background)
     if not newest_first:
@@ -59,7 +62,7 @@ def _likeliest_first_fix(
 ) -> Package:
     """Return the oldest release whose files look fixed, or else the one right after BAD's."""
     # Seen from the newest release, the fix is a fault that begins somewhere on the way back to BAD.
-    still_bad = evidence.first_bad_looking(cause.edge.failing, [*newest_first, on_bad])
+    still_bad = evidence.first_bad_looking(cause.edge.failing, cause.signature, [*newest_first, on_bad])
     if still_bad is None:
         return newest_first[-1]
     return newest_first[still_bad - 1]

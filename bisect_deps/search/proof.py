@@ -118,7 +118,7 @@ def _isolate_group(hunt: Hunt, edge: Edge) -> Edge:
         if any(keys.issubset(group) for keys in glued):
             raise Stuck(_cannot_be_taken_apart(group), found.changes)
         if tester.known(found.passing, target) is Verdict.PASS:
-            tester.settle([found.passing, found.failing], firm=True)
+            tester.settle([found.passing, found.failing], target, firm=True)
             return found
 
         # Another failure ends where ours begins. Ours may be there without it.

@@ -37,7 +37,7 @@ class ReleaseRoute:
         hint = None
         if between:
             present = [package for package in releases if package]
-            hint = hunt.sources.evidence.first_bad_looking(hunt.graph.end, present)
+            hint = hunt.sources.evidence.first_bad_looking(hunt.graph.end, hunt.target, present)
         return cls(hunt.catalogue, change.key, releases, weigh_steps(releases, hint), failing, sides_only)
 
     def mix_at(self, position: int, so_far: Halving) -> Mix | None:

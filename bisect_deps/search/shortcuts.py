@@ -42,7 +42,7 @@ def edge_between(hunt: Hunt, passing: frozenset[Group], failing: frozenset[Group
     is_isolated = len(span.groups) == 1 and hunt.tester.known(graph.mix(span.below), hunt.target) is Verdict.PASS
     if is_isolated:
         edge = Edge(graph.mix(span.below), graph.mix(span.above))
-        hunt.tester.settle([edge.passing, edge.failing], firm=True)
+        hunt.tester.settle([edge.passing, edge.failing], hunt.target, firm=True)
     else:
         edge = Edge(graph.mix(passing), graph.mix(span.above))
 

@@ -9,6 +9,7 @@ from typing import Protocol
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.events import Listener
 from bisect_deps.model.packages import Change, Key, Mix, Need, Package, Release
+from bisect_deps.model.readings import Signature
 from bisect_deps.model.results import Consumer
 from bisect_deps.model.runs import Run, RunLog
 from bisect_deps.model.sides import Sides
@@ -25,8 +26,11 @@ class VerdictSource(Protocol):
     def jobs(self) -> int:
         """How many trials can run at once."""
 
-    def next_run(self, mixes: Sequence[Mix], sides: Sides) -> Run:
-        """Keep these mixes running, the first ones first, and cancel all others. Log the next run, and return it."""
+    def next_run(self, mixes: Sequence[Mix], sides: Sides, only: tuple[str, ...] = ()) -> Run:
+        """Keep these mixes running, the first ones first, and cancel all others. Log the next run, and return it.
+
+        `only` narrows the canary to these tests.
+        """
 
     def expect(self, packages: Sequence[Package]) -> None:
         """Hear of releases that later trials may need."""
@@ -50,16 +54,18 @@ class PackageSource(Protocol):
 
 
 class EvidenceSource(Protocol):
-    def clues(self, sides: Sides, failing: Mix, changes: Sequence[Change]) -> Clues:
+    def clues(self, sides: Sides, failing: Mix, target: Signature, changes: Sequence[Change]) -> Clues:
         """Return the clues that the failing mix's run gives about each change."""
 
-    def first_bad_looking(self, failing: Mix, releases: Sequence[Package]) -> int | None:
+    def first_bad_looking(self, failing: Mix, target: Signature, releases: Sequence[Package]) -> int | None:
         """Return the position of the first of these releases whose files look like the failure's cause."""
 
-    def consumer(self, failing: Mix, culprits: Collection[str]) -> Consumer | None:
+    def consumer(self, failing: Mix, target: Signature, culprits: Collection[str]) -> Consumer | None:
         """Return the package that relied on the culprits' old behaviour, as the failing mix's run shows it."""
 
-    def first_adapted_looking(self, failing: Mix, culprit: Change, releases: Sequence[Package]) -> int | None:
+    def first_adapted_looking(
+        self, failing: Mix, target: Signature, culprit: Change, releases: Sequence[Package]
+    ) -> int | None:
         """Return the position of the consumer's first release whose files have adapted. BAD's is at position 0."""
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Reading, Signature, Verdict
+from bisect_deps.model.runs import Run
 from bisect_deps.search.judges.plain import Judge
 from bisect_deps.search.sources import VerdictSource
 
@@ -20,63 +21,71 @@ class Tester:
         self.judge = judge
         self.jobs = source.jobs
         self.repeated: set[Mix] = set()  # by `run_once_more`
-        self._relied_on: dict[Mix, Verdict] = {}
+        self._relied_on: dict[tuple[Mix, Signature | None], Verdict] = {}
 
     def known(self, mix: Mix, target: Signature | None = None) -> Verdict | None:
         """Return the verdict so far, with no run. FAIL means the target failure, or any failure if there is none."""
-        reading = self.judge.verdict(mix)
+        reading = self.judge.verdict(mix, target=target)
         if not reading:
             return None
         return reading.compared_with(target)
 
     def verdict(self, mix: Mix, target: Signature | None = None, *, spare: Sequence[Mix] = ()) -> Verdict:
         """Get a firm verdict, in the terms of `known`."""
-        return self.test(mix, spare=spare).compared_with(target)
+        return self.test(mix, target, spare=spare).compared_with(target)
 
-    def test(self, mix: Mix, *, spare: Sequence[Mix] = ()) -> Reading:
+    def test(self, mix: Mix, target: Signature | None = None, *, spare: Sequence[Mix] = ()) -> Reading:
         """Get a firm verdict, with the failure or the reason for a skip."""
-        self.settle([mix], firm=True, spare=spare)
-        reading = self.judge.verdict(mix, firm=True)
+        self.settle([mix], target, firm=True, spare=spare)
+        reading = self.judge.verdict(mix, firm=True, target=target)
         assert reading
         return reading
 
     def settle(
         self,
         mixes: Sequence[Mix],
+        target: Signature | None = None,
         *,
         firm: bool = False,
         spare: Sequence[Mix] = (),
         is_moot: Callable[[Mix], bool] = lambda mix: False,
     ) -> None:
-        """Get a verdict on each mix that is not moot by then. Idle slots may work on the spare mixes."""
+        """Get a verdict on each mix that is not moot by then. Idle slots may work on the spare mixes.
+
+        With a target, runs may be narrowed to its tests. Without one, they are of the whole canary.
+        """
         while True:
             self._check_what_was_relied_on()
-            undecided = [mix for mix in dict.fromkeys(mixes) if not self.judge.verdict(mix, firm=firm)]
+            undecided = [mix for mix in dict.fromkeys(mixes) if not self.judge.verdict(mix, firm=firm, target=target)]
             wanted = [mix for mix in undecided if not is_moot(mix)]
             if not wanted:
                 break
             if self.judge.repeats:  # they take turns, since the runs of each help to judge the others
                 wanted.sort(key=lambda mix: len(self.source.log.of(mix)))
             if self.jobs > 1:
-                wanted += [mix for mix in spare if mix not in wanted and not self.judge.verdict(mix)]
-            self.source.next_run(wanted, self.judge.sides)
+                wanted += [mix for mix in spare if mix not in wanted and not self.known(mix, target)]
+            self.source.next_run(wanted, self.judge.sides, self.judge.selection(target))
         for mix in mixes:
-            if verdict := self.known(mix):
-                self._relied_on[mix] = verdict
+            if verdict := self.known(mix, target):
+                self._relied_on[mix, target] = verdict
 
     def run_once_more(self, mix: Mix) -> Verdict:
         """Run the mix whether or not it has a verdict, and return what this one run says."""
         self.repeated.add(mix)
+        return self.judge.read(self.run(mix).reading).verdict
+
+    def run(self, mix: Mix, only: tuple[str, ...] = ()) -> Run:
+        """Run the whole canary on the mix, or only these tests."""
         while True:
-            run = self.source.next_run([mix], self.judge.sides)
-            if run.mix == mix:  # and not a trial that finished while it was being cancelled
-                return self.judge.read(run.reading).verdict
+            run = self.source.next_run([mix], self.judge.sides, only)
+            if (run.mix, run.only) == (mix, only):  # and not a trial that finished while it was being cancelled
+                return run
 
     def raise_the_bar(self) -> None:
         """Ask for more evidence from here on."""
         self.judge = self.judge.stricter()
 
     def _check_what_was_relied_on(self) -> None:
-        if any(self.known(mix) is not verdict for mix, verdict in self._relied_on.items()):
+        if any(self.known(*question) is not verdict for question, verdict in self._relied_on.items()):
             self._relied_on.clear()
             raise Overturned

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisect_deps.evidence.adapting import Reliance, locate_adapted
 from bisect_deps.evidence.clues import find_clues
@@ -20,6 +20,7 @@ from bisect_deps.installs.store import Store
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.events import Listener
 from bisect_deps.model.packages import Change, Key, Mix, Package
+from bisect_deps.model.readings import Signature
 from bisect_deps.model.results import Consumer
 from bisect_deps.model.runs import RunLog
 from bisect_deps.model.sides import Sides
@@ -42,9 +43,9 @@ class RunEvidence:
     listener: Listener
 
     def __post_init__(self) -> None:
-        self._located: dict[tuple[Mix, tuple[Package, ...]], int | None] = {}
+        self._located: dict[tuple[Mix, Signature, tuple[Package, ...]], int | None] = {}
 
-    def clues(self, sides: Sides, failing: Mix, changes: Sequence[Change]) -> dict[Key, set[Clue]]:
+    def clues(self, sides: Sides, failing: Mix, target: Signature, changes: Sequence[Change]) -> dict[Key, set[Clue]]:
         """Return the clues that the failing mix's run, beside GOOD's, gives about each change."""
         self.listener.working("reading the failure")
         installed = self.planner.contents(failing)
@@ -53,40 +54,42 @@ class RunEvidence:
             return [need.name for need in self.requirements.needs(failing.by_key[Key(name)], installed[name])]
 
         evidence = Evidence(
-            failed=self.failed_run(failing),
+            failed=self.failed_run(failing, target),
             good=RunWithFiles(self.log.last(sides.good), self.planner.contents(sides.good)),
             canary_source=_canary_source(self.canary),
             requirements_of=requirements_of,
         )
         return {change.key: find_clues(change, evidence) for change in changes}
 
-    def first_bad_looking(self, failing: Mix, releases: Sequence[Package]) -> int | None:
+    def first_bad_looking(self, failing: Mix, target: Signature, releases: Sequence[Package]) -> int | None:
         """Return the position of the first release whose files look bad. That costs downloads, and no runs."""
-        question = failing, tuple(releases)
+        question = failing, target, tuple(releases)
         if question not in self._located:
             self.listener.working(f"comparing releases of {releases[0].name}")
-            terms = self.failed_run(failing).terms
+            terms = self.failed_run(failing, target).terms
             self._located[question] = locate(terms, len(releases), lambda position: self._fetch(releases[position]))
         return self._located[question]
 
-    def first_adapted_looking(self, failing: Mix, culprit: Change, releases: Sequence[Package]) -> int | None:
+    def first_adapted_looking(
+        self, failing: Mix, target: Signature, culprit: Change, releases: Sequence[Package]
+    ) -> int | None:
         """Return the position of the consumer's first release whose files have adapted. BAD's is the first given."""
         current = self._fetch(releases[0])
         if current is None:
             return None
         self.listener.working(f"comparing releases of {releases[0].name}")
         last_good = self._fetch(culprit.good) if culprit.good else None
-        reliance = Reliance(self.failed_run(failing), releases[0].name, culprit.key.name, last_good)
+        reliance = Reliance(self.failed_run(failing, target), releases[0].name, culprit.key.name, last_good)
         downloads = min(_MOST_DOWNLOADS, _MOST_BYTES_INSTALLED // max(current.size, 1))
         return locate_adapted(reliance, len(releases), lambda position: self._fetch(releases[position]), downloads)
 
-    def consumer(self, failing: Mix, culprits: Collection[str]) -> Consumer | None:
+    def consumer(self, failing: Mix, target: Signature, culprits: Collection[str]) -> Consumer | None:
         """Return the package that relied on the culprits' old behaviour."""
-        return find_consumer(self.failed_run(failing), culprits, self._required_by(failing, culprits))
+        return find_consumer(self.failed_run(failing, target), culprits, self._required_by(failing, culprits))
 
-    def consumers_frame(self, failing: Mix, culprits: Collection[str]) -> Frame | None:
+    def consumers_frame(self, failing: Mix, target: Signature, culprits: Collection[str]) -> Frame | None:
         """Return the frame that relied on the culprits' old behaviour, be it a package's or the user's."""
-        return consumers_frame(self.failed_run(failing), culprits, self._required_by(failing, culprits))
+        return consumers_frame(self.failed_run(failing, target), culprits, self._required_by(failing, culprits))
 
     def _required_by(self, mix: Mix, names: Collection[str]) -> set[str]:
         """Return the packages that these require, directly or not."""
@@ -105,8 +108,15 @@ class RunEvidence:
         fetched = self.store.fetch([package]).get(package)
         return fetched if isinstance(fetched, Contents) else None
 
-    def failed_run(self, failing: Mix) -> FailedRun:
-        return FailedRun(self.log.most_telling(failing), self.planner.contents(failing), self.stdlib)
+    def failed_run(self, failing: Mix, target: Signature | None = None) -> FailedRun:
+        """Return the mix's failed run. For one test's failure, its output is that test's traceback alone."""
+        test = target.test if target else None
+        seen = self.log.most_telling(failing, test)
+        if seen and seen.suite:
+            for failed in seen.suite.failed:
+                if failed.id == test:
+                    seen = replace(seen, output=failed.traceback or failed.error)
+        return FailedRun(seen, self.planner.contents(failing), self.stdlib)
 
 
 def _canary_source(command: str) -> str:

@@ -21,7 +21,7 @@ from bisect_deps.model.sides import Sides
 from bisect_deps.trials import refusals, verdicts
 from bisect_deps.trials.jobs import Check, Job
 from bisect_deps.trials.journal.file import Journal
-from bisect_deps.trials.journal.keys import plan_key
+from bisect_deps.trials.journal.keys import plan_key, run_key
 from bisect_deps.trials.pools.interface import Pool
 
 
@@ -68,41 +68,42 @@ class Scheduler:
     def expect(self, packages: Sequence[Package]) -> None:
         self.prefetcher.expect(packages)
 
-    def next_run(self, mixes: Sequence[Mix], sides: Sides) -> Run:
+    def next_run(self, mixes: Sequence[Mix], sides: Sides, only: tuple[str, ...] = ()) -> Run:
         """Keep these mixes running, the first ones first, and cancel all others. Log the next run, and return it."""
         self.prefetcher.start()
-        self._cancel_all_but(mixes)
+        self._cancel_all_but(mixes, only)
         while True:
             running = [trial.mix for trial in self._underway.values() if not trial.cancelled]
             waiting = [mix for mix in mixes if mix not in running]
             slots_to_come = max(self.jobs - len(running), 0)
             for mix in waiting[:slots_to_come]:
-                if stored := self.journal.take(self._key(mix)):
-                    return self._log(next(self._numbers), self._run_of(mix, stored, Origin.JOURNAL), sides)
+                if stored := self.journal.take(self._key(mix, only)):
+                    return self._log(next(self._numbers), self._run_of(mix, stored, Origin.JOURNAL, only), sides)
             free_slots = max(self.jobs - len(self._underway), 0)  # a cancelled trial holds its slot until it is gone
             for mix in waiting[:free_slots]:
-                self._start(mix, sides)
+                self._start(mix, sides, only)
             run = self._finish_one()
             if run.finished:
                 return run
 
     def stop(self) -> None:
         """Cancel every trial, and wait until they have ended."""
-        self._cancel_all_but(())
+        self._cancel_all_but((), ())
         while self._underway:
             self._finish_one()
 
-    def _cancel_all_but(self, mixes: Sequence[Mix]) -> None:
+    def _cancel_all_but(self, mixes: Sequence[Mix], only: tuple[str, ...]) -> None:
         for trial in self._underway.values():
-            if trial.mix not in mixes and not trial.cancelled:
+            is_wanted = trial.mix in mixes and trial.job.only == only
+            if not is_wanted and not trial.cancelled:
                 trial.cancelled = True
                 self.pool.cancel(trial.job)
 
-    def _start(self, mix: Mix, sides: Sides) -> None:
+    def _start(self, mix: Mix, sides: Sides, only: tuple[str, ...]) -> None:
         number = next(self._numbers)
         moved = [change.key for side in sides for change in side.changes_to(mix)]
         searched = self.searched.union(key.name for key in moved if not key.builds)
-        job = Job(number, self.planner.plan(mix), self.check, str(self._logs / f"{number:02}.log"), searched)
+        job = Job(number, self.planner.plan(mix), self.check, str(self._logs / f"{number:02}.log"), searched, only)
         self._underway[number] = _Underway(mix, sides, job)
         self.observer.started(number, mix, sides)
         self.pool.submit(job)
@@ -110,28 +111,28 @@ class Scheduler:
     def _finish_one(self) -> Run:
         job, seen = self.pool.next_done()
         trial = self._underway.pop(job.number)
-        run = self._run_of(trial.mix, seen, Origin.RAN)
+        run = self._run_of(trial.mix, seen, Origin.RAN, job.only)
         if run.finished:
-            if run.mix == trial.sides.good:
+            if run.mix == trial.sides.good and not run.only:
                 refusals.refuse_unusable_canary(seen, self.check)
             if run.mix in trial.sides:
                 refusals.refuse_shadowed_packages(seen, self.searched)
             no_verdict = run.reading.verdict is Verdict.SKIP or run.reading.machine_fault
-            self.journal.record(self._key(run.mix), seen, no_verdict=no_verdict)
+            self.journal.record(self._key(run.mix, run.only), seen, no_verdict=no_verdict)
         return self._log(job.number, run, trial.sides)
 
-    def _run_of(self, mix: Mix, seen: Observation, origin: Origin) -> Run:
+    def _run_of(self, mix: Mix, seen: Observation, origin: Origin, only: tuple[str, ...]) -> Run:
         if seen.cancelled:
-            return Run(mix, seen, Reading(Verdict.CANCELLED), origin)
-        return Run(mix, seen, verdicts.read(seen, self.check), origin)
+            return Run(mix, seen, Reading(Verdict.CANCELLED), origin, only)
+        return Run(mix, seen, verdicts.read(seen, self.check, narrowed=bool(only)), origin, only)
 
     def _log(self, number: int, run: Run, sides: Sides) -> Run:
         self.log.append(run)
         self.observer.finished(number, run, sides)
         return run
 
-    def _key(self, mix: Mix) -> str:
-        return plan_key(self.planner.plan(mix), self.planner.contents(mix))
+    def _key(self, mix: Mix, only: tuple[str, ...]) -> str:
+        return run_key(plan_key(self.planner.plan(mix), self.planner.contents(mix)), only)
 
     @cached_property
     def _logs(self) -> Path:

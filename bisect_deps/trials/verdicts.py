@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import signal
+from collections import Counter
 from dataclasses import replace
 
 from bisect_deps.evidence.failures import exception_signature, last_words, steady
 from bisect_deps.model.observations import Observation, Stage
-from bisect_deps.model.readings import FailureKind, Reading, Signature, Verdict
+from bisect_deps.model.readings import FailureKind, Reading, Signature, TestResults, Verdict
+from bisect_deps.model.suites import FailedTest
 from bisect_deps.trials.jobs import Check
 
 # Exit codes.
@@ -42,7 +44,7 @@ _NOT_RUNNABLE = re.compile(
 )
 
 
-def read(seen: Observation, check: Check) -> Reading:
+def read(seen: Observation, check: Check, *, narrowed: bool = False) -> Reading:
     """Return what one run says by itself: a pass, a failure with its signature, or that it cannot tell."""
     if seen.stage is Stage.FETCH:
         return Reading.skip(" ".join(seen.output.split())[:_LONGEST_SKIP_REASON])
@@ -50,9 +52,12 @@ def read(seen: Observation, check: Check) -> Reading:
         return Reading.skip(f"the output matches --skip-on: {seen.skipped_on}", retry=True)
     if seen.exit_code == CANNOT_TELL:
         return Reading.skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
+    tests = _test_results(seen)
     if seen.exit_code == 0:
-        return _read_success(seen, check)
-    return _read_failure(seen, check)
+        return replace(_read_success(seen, check), tests=tests)
+    if narrowed and tests and tests.passed and not tests.failed:  # too little coverage, say
+        return Reading(Verdict.PASS, tests=tests)
+    return replace(_read_failure(seen, check), tests=tests)
 
 
 def why_not_runnable(seen: Observation) -> str | None:
@@ -89,6 +94,29 @@ def _read_failure(seen: Observation, check: Check) -> Reading:
     if check.expect:
         signature = replace(signature, unexpected=True)
     return Reading(Verdict.FAIL, signature, machine_fault=bool(MACHINE_FAULT.search(seen.output)))
+
+
+def _test_results(seen: Observation) -> TestResults | None:
+    """Return how each test did, unless something ended the run that is no test's failure."""
+    suite = seen.suite
+    if not suite or not suite.finished or seen.exit_code is None or _fatal_signal(seen.exit_code):
+        return None
+    errors = Counter(test.error for test in suite.failed)
+    commonest_first = sorted(suite.failed, key=lambda test: (-errors[test.error], test.id))
+    failed = {test.id: _without_trial_paths(_test_signature(test), seen) for test in commonest_first}
+    return TestResults(
+        failed=failed,
+        passed=frozenset(suite.passed).difference(failed),
+        collected=frozenset(suite.collected).difference(failed),
+        machine_faults=frozenset(test.id for test in suite.failed if MACHINE_FAULT.search(test.error + test.traceback)),
+        exit_code=seen.exit_code,
+    )
+
+
+def _test_signature(test: FailedTest) -> Signature:
+    """Identify a failure by its test and its exception's class. The message often shows values that vary by release."""
+    printed = exception_signature(test.traceback)
+    return Signature(FailureKind.TEST, printed.message if printed else test.error, identity=test.kind, test=test.id)
 
 
 def _without_trial_paths(signature: Signature, seen: Observation) -> Signature:

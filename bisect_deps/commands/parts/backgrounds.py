@@ -45,7 +45,7 @@ class Backgrounds:
                 f"no index lists the releases of {cause.key.name}, so those between the sides were not searched"
             )
         stopped_at_package = self.options.quick and bool(cause.untested)
-        failed = self.evidence.failed_run(cause.edge.failing)
+        failed = self.evidence.failed_run(cause.edge.failing, cause.signature)
         consumer = self._consumer(cause)
         return Background(
             releases=releases,
@@ -58,7 +58,7 @@ class Backgrounds:
             used_at=self._used_at(cause),
             lost_name=next(iter(failed.terms.missing), None),
             consumer_lacks_it=bool(consumer and failed.asks_too_much_of(consumer.package)),
-            tests=failed_tests(failed.output),
+            tests=list(cause.tests) or failed_tests(failed.output),
             metric_pattern=self.options.metric,
         )
 
@@ -83,7 +83,7 @@ class Backgrounds:
         elif cause.key.builds:
             consumer = Consumer(cause.key.builds, None)
         else:
-            consumer = self.evidence.consumer(cause.edge.failing, cause.names)
+            consumer = self.evidence.consumer(cause.edge.failing, cause.signature, cause.names)
         # The pin is for BAD, so that is the version which the consumer has to move on from.
         if consumer and (in_bad := self.sides.bad.named(consumer.package)):
             return replace(consumer, version=in_bad.version)
@@ -91,10 +91,10 @@ class Backgrounds:
 
     def _used_at(self, cause: Cause) -> str | None:
         """Return the file and line in the project that relied on the old behaviour, if the project itself did."""
-        frame = self.evidence.consumers_frame(cause.edge.failing, cause.names)
+        frame = self.evidence.consumers_frame(cause.edge.failing, cause.signature, cause.names)
         if not frame or cause.key.builds:
             return None
-        failed = self.evidence.failed_run(cause.edge.failing)
+        failed = self.evidence.failed_run(cause.edge.failing, cause.signature)
         if failed.only_an_assertion_failed(cause.names):
             return None
         paths = [Path(frame.file)]

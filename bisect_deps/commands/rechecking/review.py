@@ -16,7 +16,7 @@ from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import ChangeKind, Key, Mix, Need, Package, Snapshot, normalise, parse_version
-from bisect_deps.model.readings import Threshold, Verdict
+from bisect_deps.model.readings import Reading, Threshold, Verdict
 from bisect_deps.model.releases import newer_than
 from bisect_deps.model.results import PinStatus
 from bisect_deps.model.sides import Sides
@@ -25,7 +25,8 @@ from bisect_deps.pins.specifiers import holds_back, is_exact
 from bisect_deps.pins.survey import entries_for
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.judges.metric import MetricJudge
-from bisect_deps.search.judges.plain import Judge, MakeJudge, PatientJudge
+from bisect_deps.search.judges.plain import MakeJudge, PatientJudge
+from bisect_deps.search.judges.suite import SuiteJudge
 from bisect_deps.search.problem import Problem
 from bisect_deps.search.recheck import Finding, FittingUnpinner, Question, Unpinner, examine, newest_release
 from bisect_deps.search.tester import Tester
@@ -94,9 +95,15 @@ class Review:
         if not options.env and not record.for_builds:
             unpinner = ResolvingUnpinner(self._project, self._checker, pin, question, newest.version)
         finding = examine(tester, catalogue, question, unpinner)
+        self._note_tests_set_aside(tester.judge.verdict(control))
         if finding.status is PinStatus.REMOVABLE:
             self._take_out(pin, finding, control, _to_keep_out(pin, finding, question, catalogue))
         return finding
+
+    def _note_tests_set_aside(self, as_pinned: Reading | None) -> None:
+        if as_pinned and as_pinned.verdict is Verdict.PASS and as_pinned.tests and as_pinned.tests.failed:
+            tests = ", ".join(sorted(as_pinned.tests.failed))
+            self._announcer.note(f"set aside, since they fail with the pin in place too: {tests}")
 
     def _first_snapshot(self) -> Snapshot:
         """Return the environment that --env gives, or else what the files resolve to, with the project itself."""
@@ -209,7 +216,7 @@ def _first_bad(pin: PinInFile, control: Mix) -> Package | None:
 
 def _judge_for(options: Options, threshold: Threshold | None) -> MakeJudge:
     if not options.metric:
-        return PatientJudge if options.flaky else Judge
+        return PatientJudge if options.flaky else SuiteJudge
     if not threshold:
         raise BisectError("--metric needs the threshold that a pin's comment records; let the canary assert instead")
     return partial(MetricJudge, threshold=threshold)

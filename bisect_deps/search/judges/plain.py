@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import FailureKind, Reading, Signature, Threshold, Verdict
-from bisect_deps.model.runs import RunLog
+from bisect_deps.model.runs import Run, RunLog
 from bisect_deps.model.sides import Sides
 
 ATTEMPTS = 3  # of a run that the machine spoiled
@@ -39,9 +39,32 @@ class Judge:
         on_bad = self.verdict(self.sides.bad)
         return on_bad.signature if on_bad else None
 
-    def verdict(self, mix: Mix, *, firm: bool = False) -> Reading | None:
-        """Return the mix's verdict, or None until it has enough runs. An answer may rest only on firm verdicts."""
-        readings = [self.read(run.reading) for run in self.log.of(mix)]
+    def verdict(self, mix: Mix, *, firm: bool = False, target: Signature | None = None) -> Reading | None:
+        """Return the mix's verdict, or None until it has enough runs. An answer may rest only on firm verdicts.
+
+        With a target, it need only hold in comparison with that.
+        """
+        return self._verdict_from(mix, self.log.of(mix), firm=firm)
+
+    def narrowed_verdict(self, mix: Mix, target: Signature) -> Reading | None:
+        """Return the verdict of the mix's narrowed runs that held the target's test."""
+        runs = [run for run in self.log.every_run_of(mix) if target.test in run.only]
+        return self._verdict_from(mix, runs, firm=False)
+
+    def selection(self, target: Signature | None) -> tuple[str, ...]:
+        """Return the tests that are enough to look for the target, or none if it takes the whole canary."""
+        return ()
+
+    def failures_on(self, mix: Mix) -> list[Signature]:
+        """Return the failure of each test that counts against the mix."""
+        return []
+
+    def flaky_tests(self) -> set[str]:
+        """Return the tests that are set aside because they flipped on one mix."""
+        return set()
+
+    def _verdict_from(self, mix: Mix, runs: Sequence[Run], *, firm: bool) -> Reading | None:
+        readings = [self.read(run.reading) for run in runs]
         usable = [reading for reading in readings if reading.verdict is not Verdict.SKIP]
         spoiled = [reading for reading in readings if reading.verdict is Verdict.SKIP]
         if usable and (decided := self._decide(mix, usable, firm=firm)):
@@ -89,7 +112,8 @@ class Judge:
     def _is_bads_own(self, fault: Reading) -> bool:
         """Whether BAD has had this very fault in each of two or more runs. A release can look like sick hardware."""
         on_bad = [run.reading for run in self.log.of(self.sides.bad) if not run.reading.retry]
-        return len(on_bad) >= 2 and all(reading.signature == fault.signature for reading in on_bad)
+        printed = fault.as_printed or fault.signature
+        return len(on_bad) >= 2 and all(reading.signature == printed for reading in on_bad)
 
 
 class PatientJudge(Judge):

@@ -18,12 +18,13 @@ import json
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.model.suites import FailedTest, Suite
 from bisect_deps.redaction import Redactor
 from bisect_deps.trials.journal.fingerprint import GIT_INDEX_PREFIX, Fingerprint, is_code, is_tracked
 
@@ -171,9 +172,16 @@ def _ends_in_torn_line(stream: BinaryIO) -> bool:
 
 def _observation_from(stored: Mapping[str, Any]) -> Observation:
     """Rebuild an observation. Another release may have stored more fields than we know, or fewer."""
-    values = {field.name: stored[field.name] for field in fields(Observation) if field.name in stored}
+    values = _known_fields(Observation, stored)
     values["stage"] = Stage(stored["stage"])
+    if suite := stored.get("suite"):
+        failed = [FailedTest(**_known_fields(FailedTest, test)) for test in suite["failed"]]
+        values["suite"] = replace(Suite(**_known_fields(Suite, suite)), failed=failed)
     return Observation(**values)
+
+
+def _known_fields(kind: type[Observation | Suite | FailedTest], stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: stored[field.name] for field in fields(kind) if field.name in stored}
 
 
 def _differing(before: Mapping[str, str], after: Mapping[str, str]) -> set[str]:

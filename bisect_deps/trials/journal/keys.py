@@ -45,6 +45,11 @@ def plan_key(plan: Mix, installed: Installed) -> str:
     return digest([rows, sorted(plan.winners), plan.wheel_libs])
 
 
+def run_key(plan: str, only: tuple[str, ...]) -> str:
+    """Return the key of a run of this plan, which is the plan's own unless the run is narrowed to some tests."""
+    return digest([plan, only]) if only else plan
+
+
 def _stored_name(package: Package) -> str:
     return f"{package.name}@{package.builds}" if package.builds else package.name
 

@@ -1,0 +1,102 @@
+"""A canary that runs a test suite gets a verdict for each test."""
+
+import pytest
+
+UNITTEST = "python -m unittest"
+MACHINE = "def test_machine(self): self.fail('not on this machine')"
+LIB = "def test_lib(self): self.assertLess(lib.VERSION, '1.2')"
+
+
+@pytest.fixture
+def suite(index, project, tmp_path):
+    """Write a suite in which lib and four other packages move. Return a function that counts its whole runs."""
+    index.releases("lib", "1.0 1.1 1.2 1.3 1.4")
+    for name in "aaa", "bbb", "ccc", "ddd":
+        index.releases(name, "1.0 1.1")
+    project.locks("aaa==1.0 bbb==1.0 ccc==1.0 ddd==1.0 lib==1.0", "aaa==1.1 bbb==1.1 ccc==1.1 ddd==1.1 lib==1.4")
+    counter = tmp_path / "whole runs"
+
+    def write(*tests):
+        slow = f"def test_0_slow(self): STATE['slow'] = open({str(counter)!r}, 'a').write('x')"
+        head = f"import aaa, bbb, ccc, ddd, lib, os, unittest\nSTATE = {{}}\nOUTSIDE = {str(tmp_path)!r}\n"
+        body = "".join(f"    {test}\n" for test in (slow, *tests))
+        project.write("test_all.py", f"{head}class Case(unittest.TestCase):\n{body}")
+        return lambda: len(counter.read_text())
+
+    return write
+
+
+def blamed(result):
+    return {culprit.package: (culprit.first_bad, culprit.tests) for culprit in result.culprits}
+
+
+def test_a_test_that_always_fails_is_set_aside_and_only_three_runs_are_whole(suite, project):
+    whole_runs = suite(MACHINE, LIB)
+    project.write("requirements.in", "lib\n")
+    result = project.bisect(f"{UNITTEST} --failfast", apply=True)
+    assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
+    assert (result.already_failing, result.fix_verified, whole_runs()) == (["test_all.Case.test_machine"], True, 3)
+    assert [str(row.verdict) for row in result.culprits[0].proof][-2:] == ["fail", "pass"]
+
+    again = project.bisect(f"{UNITTEST} --failfast")
+    assert (blamed(again), again.already_failing) == (blamed(result), result.already_failing)
+
+    recheck = project.recheck("requirements.in")
+    assert [str(pin.status) for pin in recheck.pins] == ["needed"]
+    assert any("test_all.Case.test_machine" in note for note in recheck.notes)
+
+
+def test_narrowed_runs_are_reused_from_the_journal_and_whole_suite_narrows_none(suite, project):
+    whole_runs = suite(LIB, "def test_other(self): pass")
+    project.culprit(UNITTEST)
+    assert project.bisect(UNITTEST).canary_runs == 0
+    before = whole_runs()
+    result = project.bisect(UNITTEST, whole_suite=True, fresh=True)
+    assert (result.culprits[0].first_bad, whole_runs() - before) == ("1.2", result.canary_runs)
+
+
+def test_each_cause_gets_its_own_tests(suite, project):
+    suite(LIB, LIB.replace("test_lib", "test_lib_too"), "def test_ccc(self): self.assertEqual(ccc.VERSION, '1.0')")
+    result = project.bisect(UNITTEST)
+    assert blamed(result) == {
+        "lib": ("1.2", ["test_all.Case.test_lib", "test_all.Case.test_lib_too"]),
+        "ccc": ("1.1", ["test_all.Case.test_ccc"]),
+    }
+    assert result.fix_verified and all(culprit.seen_in_bad for culprit in result.culprits)
+
+
+@pytest.mark.parametrize("condition", ["STATE and lib.VERSION >= '1.2'", "not STATE or lib.VERSION >= '1.2'"])
+def test_a_test_that_behaves_otherwise_alone_is_searched_with_the_whole_suite(suite, project, condition):
+    suite(f"def test_lib(self): self.assertFalse({condition})")
+    result = project.bisect(UNITTEST)
+    assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
+    assert any("whole canary" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("failing_starts", [(2,), (2, 3), (2, 3, 5, 8)])
+def test_a_flaky_test_is_set_aside_and_blames_nobody(suite, project, failing_starts):
+    count = "open(OUTSIDE + '/starts', 'a').write('x') and os.path.getsize(OUTSIDE + '/starts')"
+    suite(LIB, f"def test_dice(self): self.assertNotIn({count}, {failing_starts})")
+    result = project.bisect(UNITTEST)
+    assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
+    assert any("test_all.Case.test_dice is flaky" in note for note in result.notes)
+
+
+def test_a_test_that_fails_only_between_the_sides_is_not_what_broke_bad(suite, project):
+    between = "def test_between(self): self.assertNotIn(lib.VERSION, ['1.1', '1.2'])"
+    suite(between, "def test_lib(self): self.assertLess(lib.VERSION, '1.3')")
+    culprit = project.culprit(UNITTEST)
+    assert (culprit.tests, culprit.pin, culprit.seen_in_bad) == (["test_all.Case.test_lib"], ["lib==1.0"], True)
+
+
+def test_sides_that_fail_the_same_tests_leave_nothing_to_search(suite, project):
+    suite(MACHINE)
+    result = project.bisect(UNITTEST)
+    assert (result.exit_code, result.canary_runs, result.already_failing) == (3, 2, ["test_all.Case.test_machine"])
+    assert "fails on GOOD" in result.reason
+
+
+def test_a_test_that_good_never_reached_blames_nobody(suite, project):
+    suite("def test_old(self): self.assertNotEqual(lib.VERSION, '1.0')")
+    project.write("later.py", f"import unittest\nclass Case(unittest.TestCase):\n    {MACHINE}\n")
+    assert project.bisect(f"{UNITTEST} && {UNITTEST} later").culprits == []
