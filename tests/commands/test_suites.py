@@ -32,7 +32,7 @@ def blamed(result):
 
 def test_a_test_that_always_fails_is_set_aside_and_only_three_runs_are_whole(suite, project):
     whole_runs = suite(MACHINE, LIB)
-    project.write("requirements.in", "lib\n")
+    project.write("requirements.in", "aaa\nbbb\nccc\nddd\nlib\n")
     result = project.bisect(f"{UNITTEST} --failfast", apply=True)
     assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
     assert (result.already_failing, result.fix_verified, whole_runs()) == (["test_all.Case.test_machine"], True, 3)
