@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bisect_deps.evidence.failures.exceptions import EXCEPTION_LINE, FRAME_LINE, Frame, Raised
+from bisect_deps.evidence.failures.groups import GROUP_HEADING, read_group
+from bisect_deps.evidence.failures.tracebacks import last_traceback_chain
 
 # `____ test_one ____` or `==== FAILURES ====`
 _HEADING = re.compile(r"_+ \S.* _+|=+ .* =+")
@@ -42,10 +44,15 @@ class _ReportReader:
 
     def read(self) -> list[list[Raised]]:
         explaining = False  # only the first of several `E` lines names the exception
+        in_test = False
         for position, line in enumerate(self._lines):
             if _is_heading(line):
                 self._chains.append([])
                 self._frames = []
+                in_test = is_test_heading(line)
+            elif in_test and GROUP_HEADING in line and not self._chains[-1]:  # pytest leaves a group to Python
+                leaf, _end = read_group(self._lines, position)
+                self._chains[-1] = last_traceback_chain(leaf)
             elif place := _PLACE.fullmatch(line):
                 self._add_frame(place, position)
             elif line.startswith("> "):
@@ -94,6 +101,10 @@ class _ReportReader:
         if position + 1 == len(self._lines):
             return ""
         return self._lines[position + 1].strip()
+
+
+def is_test_heading(line: str) -> bool:
+    return line.startswith("_") and _is_heading(line)
 
 
 def _is_heading(line: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from bisect_deps.evidence.failures.exceptions import Raised
+from bisect_deps.evidence.failures.long_reports import summarised_failure
 from bisect_deps.evidence.failures.reading import exception_chain
 from bisect_deps.evidence.failures.volatile import steady
 from bisect_deps.model.readings import FailureKind, Signature
@@ -15,6 +16,8 @@ def exception_signature(output: str) -> Signature | None:
 
     Its root cause counts too: a wrapper such as "the engine failed to start" is the same whatever went wrong.
     """
+    if summarised := summarised_failure(output):
+        return Signature(FailureKind.EXCEPTION, summarised, steady(summarised))
     chain = exception_chain(output)
     if not chain:
         return None

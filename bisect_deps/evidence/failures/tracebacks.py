@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bisect_deps.evidence.failures.exceptions import EXCEPTION_LINE, FRAME_LINE, Frame, Raised
+from bisect_deps.evidence.failures.groups import with_leaves_for_groups
 
 _HEADING = "Traceback (most recent call last):"
 _START_OF_HEADING = "Traceback (most recent"
@@ -18,7 +19,7 @@ _LINES_TO_REST_OF_MESSAGE = 3
 
 def last_traceback_chain(lines: Sequence[str]) -> list[Raised]:
     """Return the last exception that has a traceback, led by those that caused it."""
-    lines = [_unboxed(line) for line in lines]
+    lines = [_unboxed(line) for line in with_leaves_for_groups(lines)]
     chain: list[Raised] = []
     linked = False  # the next traceback belongs to the same chain
     position = 0
@@ -56,8 +57,8 @@ def _unboxed(line: str) -> str:
 
 
 def _prefix_of(heading: str) -> str:
-    """Return what precedes each line under this heading: a launcher's or logger's tag, or an exception group's bar."""
-    return heading.partition(_HEADING)[0].replace("+ Exception Group ", "| ")
+    """Return what precedes each line under this heading: a launcher's or logger's tag."""
+    return heading.partition(_HEADING)[0]
 
 
 def _prefix_remover(prefix: str) -> Callable[[str], str]:
