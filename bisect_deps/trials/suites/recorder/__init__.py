@@ -43,6 +43,8 @@ class _RunnerFinder:
             return None
         try:
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:  # type: ignore[arg-type]
+                if not hasattr(finder, "find_spec"):
+                    continue
                 spec = finder.find_spec(name, path)
                 if spec is not None:
                     _hook_after_loading(spec.loader, name)

@@ -101,15 +101,14 @@ class _Collecting:
         outcome = yield
         with suppress(Exception):
             report = outcome.get_result()
-            if self._tests.holds_wanted(collector.nodeid):
-                self._record_collection(report)
+            if self._tests.holds_wanted(_id_of(collector)):
+                self._record_collection(_id_of(collector), report)
             elif report.failed and not self._is_named_in_command(collector):
                 report.outcome, report.longrepr = "passed", None
 
     def _can_leave_out(self, collector: Any) -> bool:
         """Tell whether this is a file without wanted tests. Folders stay, as any conftest.py may serve all tests."""
-        classes = {base.__name__ for base in type(collector).__mro__}
-        if "File" not in classes or "Package" in classes:
+        if not _is_a(collector, "File") or _is_a(collector, "Package"):
             return False
         return not self._tests.holds_wanted(collector.nodeid) and not self._is_named_in_command(collector)
 
@@ -118,16 +117,16 @@ class _Collecting:
         stem = collector.name.rpartition("/")[2].rpartition(".")[0]
         return any("::" in str(argument) and stem in str(argument) for argument in self._config.args)
 
-    def _record_collection(self, report: Any) -> None:
+    def _record_collection(self, collector_id: str, report: Any) -> None:
         if not report.failed:
-            self._tests.record("collected", report.nodeid)
+            self._tests.record("collected", collector_id)
             return
         call = getattr(report, "call", None)
         if call and call.excinfo:
             failure = describe_exception(_unwrapped(call.excinfo.value))
         else:
             failure = describe_text("Failed", str(report.longrepr))
-        self._tests.record("failed", report.nodeid, **failure)
+        self._tests.record("failed", collector_id, **failure)
 
     @hookimpl(hookwrapper=True)
     def pytest_collection_modifyitems(self, items: "list[Any]") -> "Generator[None, Any, None]":
@@ -145,6 +144,18 @@ class _Collecting:
             report = outcome.get_result()
             if report.failed and call.excinfo:
                 setattr(report, _FAILURE, _describe_test_error(call.excinfo.value))
+
+
+def _is_a(collector: Any, class_name: str) -> bool:
+    return any(base.__name__ == class_name for base in type(collector).__mro__)
+
+
+def _id_of(collector: Any) -> str:
+    """Return a collector's id. That of a package is its folder, though before pytest 8 it ends in `__init__.py`."""
+    node_id: str = collector.nodeid
+    if _is_a(collector, "Package") and node_id.endswith("__init__.py"):
+        return node_id.rpartition("/")[0]
+    return node_id
 
 
 def _unwrapped(exception: BaseException) -> BaseException:
@@ -172,8 +183,8 @@ class _Outcomes:
         self._tests = tests
         self._passing: set[str] = set()  # the tests that lack only their teardown
         self._is_cut_short = False
-        config.add_cleanup(self._close_if_never_run)
         self._has_run = False
+        config.add_cleanup(self._close_if_never_run)
 
     def _close_if_never_run(self) -> None:
         if not self._has_run:

@@ -1,46 +1,30 @@
 """Records and narrows the runs of unittest's `TextTestRunner`, and of the runners that are built on it."""
 
 import os
-import re
 import sys
 import unittest  # it is already loaded when this module is
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
-from .errors import describe_exception, describe_text
+from .errors import describe_exception
 from .session import Session, Tests, is_inside_session, write_event
+from .unittest_results import REAL_ERROR, REAL_NAME, Listener, id_of, is_stand_in, with_script_name, wrap
 
 _SEPARATOR = r"[./]"
-_FIXTURE_ID = re.compile(r"(?:setUp|tearDown)(?:Class|Module) \((?P<place>.*)\)")
+_STARTING_FOLDER = os.getcwd()  # before a test module can change it
 _NO_TESTS = 5  # the exit code, since Python 3.12
-
-# Attributes that we give to the test that stands in for a module that could not be loaded.
-_REAL_ERROR = "_bisect_deps_error"
-_REAL_NAME = "_bisect_deps_name"
 
 _loaded_modules: "set[str]" = set()  # since the last run
 
 
 def install(_module: Any) -> None:
-    _wrap(unittest.TextTestRunner, "run", _run)
-    _wrap(unittest.TestProgram, "createTests", _create_tests)
-    _wrap(unittest.TestProgram, "runTests", _run_program)
-    _wrap(unittest.TestLoader, "loadTestsFromModule", _load_module)
-    _wrap(unittest.TestLoader, "loadTestsFromName", _load_name)
-    _wrap(unittest.loader, "_make_failed_test", _make_failed_test)
-
-
-def _wrap(owner: Any, name: str, replacement: "Callable[..., Any]") -> None:
-    """Replace a function with one that gets the original as its first argument."""
-    original = getattr(owner, name)
-
-    @wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return replacement(original, *args, **kwargs)
-
-    setattr(owner, name, wrapper)
+    wrap(unittest.TextTestRunner, "run", _run)
+    wrap(unittest.TestProgram, "createTests", _create_tests)
+    wrap(unittest.TestProgram, "runTests", _run_program)
+    wrap(unittest.TestLoader, "loadTestsFromModule", _load_module)
+    wrap(unittest.TestLoader, "loadTestsFromName", _load_name)
+    wrap(unittest.loader, "_make_failed_test", _make_failed_test)
 
 
 def _create_tests(original: Any, program: Any, *args: Any, **kwargs: Any) -> None:
@@ -75,8 +59,8 @@ def _load_name(original: Any, loader: Any, name: str, *args: Any, **kwargs: Any)
     suite = original(loader, name, *args, **kwargs)
     with suppress(Exception):
         for test in suite:
-            if _is_stand_in(test):
-                setattr(test, _REAL_NAME, name)
+            if is_stand_in(test):
+                setattr(test, REAL_NAME, name)
     return suite
 
 
@@ -93,7 +77,7 @@ def _make_failed_test(original: Any, *args: Any, **kwargs: Any) -> Any:
     with suppress(Exception):
         for test in suite:
             if exception is not None:
-                setattr(test, _REAL_ERROR, describe_exception(exception))
+                setattr(test, REAL_ERROR, describe_exception(exception))
     return suite, message
 
 
@@ -102,7 +86,7 @@ def _run_program(original: Any, program: Any, *args: Any, **kwargs: Any) -> Any:
     try:
         return original(program, *args, **kwargs)
     except SystemExit as ending:
-        if ending.code == _NO_TESTS and not is_inside_session() and _tests_here().is_narrowed:
+        if ending.code == _NO_TESTS and not is_inside_session() and Tests(_STARTING_FOLDER, _SEPARATOR).is_narrowed:
             if program.result.wasSuccessful():
                 ending.code = 0
             else:  # setUpClass failed before any test ran
@@ -129,16 +113,9 @@ def _run(original: Any, runner: Any, test: Any, *args: Any, **kwargs: Any) -> An
         session.close(finished)
 
 
-def _tests_here() -> Tests:
-    return Tests(_STARTING_FOLDER, _SEPARATOR)
-
-
-_STARTING_FOLDER = os.getcwd()
-
-
-def _prepare(runner: Any, suite: Any) -> "_Listener":
-    tests = _tests_here()
-    listener = _Listener(tests)
+def _prepare(runner: Any, suite: Any) -> Listener:
+    tests = Tests(_STARTING_FOLDER, _SEPARATOR)
+    listener = Listener(tests)
     make_result = runner._makeResult
     runner._makeResult = lambda: listener.listen_to(make_result())
     runner.failfast = False
@@ -147,7 +124,7 @@ def _prepare(runner: Any, suite: Any) -> "_Listener":
 
     # A module with tests counts as collected only once one of them runs, since its setUpModule may still fail.
     for module in _loaded_modules - {type(test).__module__ for test in _tests_in(suite)}:
-        listener.record_collected(_with_script_name(module))
+        listener.record_collected(with_script_name(module))
     _loaded_modules.clear()
     if tests.is_narrowed:
         _narrow(suite, tests)
@@ -166,91 +143,6 @@ def _narrow(part: Any, tests: Tests) -> bool:
         unwanted = {id(inner) for inner in part if not _narrow(inner, tests)}
         part._tests = [inner for inner in part._tests if id(inner) not in unwanted]
         return True
-    if _is_stand_in(part):
-        return tests.holds_wanted(_id_of(part))
-    return not hasattr(part, "id") or tests.is_wanted(_id_of(part))
-
-
-def _is_stand_in(test: Any) -> bool:
-    """Tell whether the loader made this test, for a module that failed to load or skipped itself."""
-    return type(test).__module__ == "unittest.loader"
-
-
-def _id_of(test: Any) -> str:
-    """Return the id of a test, or that of the class or module whose loading or fixture it stands for."""
-    if _is_stand_in(test):
-        return _with_script_name(getattr(test, _REAL_NAME, test._testMethodName))
-    if type(test).__name__ == "_SubTest":
-        test = test.test_case
-    fixture = _FIXTURE_ID.fullmatch(test.id())
-    if fixture:
-        return _with_script_name(fixture.group("place"))
-    return _with_script_name(test.id())
-
-
-def _with_script_name(name: str) -> str:
-    """Replace `__main__`, which all scripts share, with the name of the script."""
-    module, dot, rest = name.partition(".")
-    script = getattr(sys.modules["__main__"], "__file__", None)
-    if module != "__main__" or not script:
-        return name
-    return os.path.splitext(os.path.basename(script))[0] + dot + rest
-
-
-class _Listener:
-    """Hears what a result is told. Each of its `add` methods has the signature of the result's."""
-
-    def __init__(self, tests: Tests) -> None:
-        self._tests = tests
-        self._collected: set[str] = set()
-
-    def listen_to(self, result: Any) -> Any:
-        listeners: dict[str, Callable[..., None]] = {
-            "addError": self._add_failure,
-            "addExpectedFailure": self._add_success,
-            "addFailure": self._add_failure,
-            "addSkip": self._add_success,
-            "addSubTest": self._add_subtest,
-            "addSuccess": self._add_success,
-            "addUnexpectedSuccess": self._add_unexpected_success,
-        }
-        for name, listener in listeners.items():
-            with suppress(Exception):
-                _wrap(result, name, partial(_tell_both, listener))
-        return result
-
-    def record_collected(self, name: str) -> None:
-        """Record this class or module, and those that hold it."""
-        while name and name not in self._collected:
-            self._collected.add(name)
-            self._tests.record("collected", name)
-            name = name.rpartition(".")[0]
-
-    def _add_success(self, test: Any, *_details: Any, **_named_details: Any) -> None:
-        if _is_stand_in(test) or _FIXTURE_ID.fullmatch(test.id()):  # a whole module or class was skipped
-            self.record_collected(_id_of(test))
-        else:
-            self._record("passed", test)
-
-    def _add_failure(self, test: Any, err: Any) -> None:
-        failure = getattr(test, _REAL_ERROR, None) or describe_exception(err[1].with_traceback(err[2]))
-        self._record("failed", test, **failure)
-
-    def _add_subtest(self, test: Any, subtest: Any, err: Any) -> None:
-        if err is not None:
-            self._add_failure(test, err)
-
-    def _add_unexpected_success(self, test: Any) -> None:
-        self._record("failed", test, **describe_text("Failed", "unexpected success"))
-
-    def _record(self, event: str, test: Any, **fields: str) -> None:
-        test_id = _id_of(test)
-        self._tests.record(event, test_id, **fields)
-        if not _is_stand_in(test):
-            self.record_collected(test_id.rpartition(".")[0])
-
-
-def _tell_both(listener: "Callable[..., None]", original: Any, *args: Any, **kwargs: Any) -> Any:
-    with suppress(Exception):
-        listener(*args, **kwargs)
-    return original(*args, **kwargs)
+    if is_stand_in(part):
+        return tests.holds_wanted(id_of(part))
+    return not hasattr(part, "id") or tests.is_wanted(id_of(part))
