@@ -8,6 +8,8 @@ from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.commands.parts.conclusions import Conclusions
 from bisect_deps.commands.parts.invocation import Invocation, invoked
+from bisect_deps.commands.parts.lone_runs import Side
+from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
 from bisect_deps.commands.parts.trials import (
     Groundwork,
     TrialParts,
@@ -39,6 +41,8 @@ from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.loading import Loaded, load_recorded_sides
 from bisect_deps.sides.localising import with_mirror, with_project
 from bisect_deps.sides.preparing import Preparer
+from bisect_deps.sides.pythons import Pythons
+from bisect_deps.sides.revisions import Revision, revision_of
 from bisect_deps.sides.waypoints import Waypoints
 from bisect_deps.trials.files import TrialFiles
 from bisect_deps.trials.pools.cuda import cuda_warnings
@@ -53,17 +57,27 @@ def bisect(good_side: str, bad_side: str, options: Options, listener: Listener |
         loaded = load_recorded_sides(good_side, bad_side, options, invocation.uv, invocation.announcer)
         _learn_logins(invocation, loaded)
         check_named_files(options)
-        groundwork = lay_groundwork(invocation, check, loaded.pythons, purpose="bisect")
-        good = _installable(invocation, groundwork, loaded, good_side)
-        bad = _installable(invocation, groundwork, loaded, bad_side)
+        revision = revision_of(good_side)
 
-        result = no_changes()
-        if problem := _problem(invocation, groundwork, good, bad):
-            result = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side)
-        groundwork.journal.finish()
+        def search_on(pythons: Pythons) -> Searched:
+            groundwork = lay_groundwork(invocation, check, pythons, purpose="bisect")
+            good = _installable(invocation, groundwork, loaded, good_side)
+            bad = _installable(invocation, groundwork, loaded, bad_side)
+            if problem := _problem(invocation, groundwork, good, bad):
+                searched = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side, revision)
+            else:
+                sides = Side("GOOD", good, good.mix), Side("BAD", bad, bad.mix)
+                searched = Searched(no_changes(), Ending.IDENTICAL, *sides, groundwork)
+            groundwork.journal.finish()
+            return searched
+
+        searched = search_on(loaded.pythons)
+        result = searched.result
+        if result.outcome in (Outcome.NOT_REPRODUCED, Outcome.NO_CHANGES):
+            result = OtherCauses(invocation, searched, revision).explain(search_on)
         return replace(
             result,
-            unsearched=invocation.redactor.everywhere(unsearched(good, bad)),
+            unsearched=invocation.redactor.everywhere(unsearched(searched.good.snapshot, searched.bad.snapshot)),
             command=invocation.redactor(command_line(good_side, bad_side, options)),
             notes=invocation.announcer.notes,
         )
@@ -126,6 +140,8 @@ class _Bisection:
         self._groundwork = groundwork
         self._problem = problem
         sides = problem.sides
+        self._good = Side("GOOD", good, sides.good)
+        self._bad = Side("BAD", bad, sides.bad)
         searched = frozenset(change.key.name for change in sides.changes if not change.key.builds)
         known = [KnownSide(sides.good, good), KnownSide(sides.bad, bad)]
         self._trials: TrialParts = open_trials(invocation, groundwork, known, searched, _judge_for(invocation.options))
@@ -139,10 +155,18 @@ class _Bisection:
             listener=invocation.announcer,
         )
 
-    def run(self, bad_side: str) -> Result:
-        """Search, look for an edit that fixes what was found, and describe both."""
+    def run(self, bad_side: str, revision: Revision | None) -> Searched:
+        answer = self._search(code_changed=bool(revision and revision.code_changed))
+        searched = Searched(self._result(answer, bad_side), answer.ending, self._good, self._bad, self._groundwork)
+        if answer.shown_by:
+            searched = replace(searched, reading=answer.judge.verdict(answer.shown_by))
+        if answer.ending is Ending.GOOD_FAILS:
+            searched = replace(searched, failed_on_good=self._evidence.failed_run(answer.sides.good))
+        return searched
+
+    def _result(self, answer: Answer, bad_side: str) -> Result:
+        """Look for an edit that fixes what was found, and describe both."""
         invocation, trials = self._invocation, self._trials
-        answer = self._search()
         if answer.ending is not Ending.FOUND:
             result = self._describe(answer, [])
             if result.outcome is Outcome.NOT_REPRODUCED:
@@ -168,14 +192,14 @@ class _Bisection:
 
     def _describe(self, answer: Answer, culprits: list[Culprit]) -> Result:
         result = replace(
-            describe_answer(answer, culprits),
+            describe_answer(answer, culprits, self._problem.sides),
             conflicts=self._trials.planner.conflicts(),
             canary_runs=self._trials.scheduler.canary_runs,
             machine=self._machine(answer),
         )
         return self._invocation.redactor.everywhere(result)
 
-    def _search(self) -> Answer:
+    def _search(self, *, code_changed: bool) -> Answer:
         invocation, trials = self._invocation, self._trials
         _warn_about_cuda(self._problem.sides, trials.driver, invocation.announcer)
         sources = Sources(
@@ -186,7 +210,7 @@ class _Bisection:
             files=TrialFiles(trials.planner, invocation.environ.get("LD_LIBRARY_PATH", "")),
             listener=invocation.announcer,
         )
-        answer = search(self._problem, sources, _judge_for(invocation.options))
+        answer = search(self._problem, sources, _judge_for(invocation.options), code_changed=code_changed)
         trials.scheduler.stop()
         return answer
 

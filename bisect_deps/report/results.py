@@ -10,25 +10,26 @@ from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.options import DECLARATIONS, Options
 from bisect_deps.model.packages import Change
 from bisect_deps.model.results import Culprit, Outcome, Result
+from bisect_deps.model.sides import Sides
+from bisect_deps.report.other_causes import FAILS_ON_GOOD, NO_PACKAGE_MOVED, NOT_SEEN_ON_BAD
 from bisect_deps.report.trials import describe_trial
 from bisect_deps.search.answers import Answer, Ending
+from bisect_deps.search.fallbacks import STAND_IN
 
-OWN_CODE = "the cause is probably the project's own code or the machine; `git bisect` searches the code"
 LINES_OF_OUTPUT = 20
 LONGEST_LINE = 300
 
 
 def no_changes() -> Result:
-    advice = (
-        f"No package moved, so {OWN_CODE}. If a build tool or a late wheel may be to blame, search time: give two "
-        "dates and -r, or add --by time."
-    )
-    return Result(Outcome.NO_CHANGES, "the two sides hold the same releases", advice=advice)
+    return Result(Outcome.NO_CHANGES, "the two sides hold the same releases", advice=NO_PACKAGE_MOVED)
 
 
-def describe_answer(answer: Answer, culprits: list[Culprit]) -> Result:
-    trials = [describe_trial(run, answer.sides, answer.judge) for run in answer.judge.log]
-    return replace(_ending(answer, culprits), trials=trials, changes=_listed(answer.sides.changes))
+def describe_answer(answer: Answer, culprits: list[Culprit], given: Sides) -> Result:
+    sides = answer.sides
+    if sides.good_name == STAND_IN:  # trials and changes count from the user's GOOD
+        sides = given
+    trials = [describe_trial(run, sides, answer.judge) for run in answer.judge.log]
+    return replace(_ending(answer, culprits), trials=trials, changes=_listed(sides.changes))
 
 
 def command_line(good: str, bad: str, options: Options) -> str:
@@ -60,13 +61,7 @@ def _ending(answer: Answer, culprits: list[Culprit]) -> Result:
         return Result(Outcome.INCONCLUSIVE, answer.reason, suspects=suspects, output=_end_of_output(answer))
     if answer.ending is Ending.IDENTICAL:
         return no_changes()
-    if answer.ending is Ending.GOOD_FAILS:
-        advice = f"The packages that used to work fail too, so {OWN_CODE}. Check also that GOOD is complete."
-    else:
-        advice = (
-            "Check that the canary shows the failure that CI has. If it fails only sometimes, add --flaky; if it "
-            f"prints a worse number, --metric. Otherwise {OWN_CODE}."
-        )
+    advice = FAILS_ON_GOOD if answer.ending is Ending.GOOD_FAILS else NOT_SEEN_ON_BAD
     return Result(Outcome.NOT_REPRODUCED, answer.reason, output=_end_of_output(answer), advice=advice)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from bisect_deps.model.observations import Stage
 from bisect_deps.model.packages import Change, Key, Package
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import eligible, newer_than
@@ -14,18 +15,22 @@ from bisect_deps.search.bisection import check_sides, search_between
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import fit
 from bisect_deps.search.judges.plain import MakeJudge
+from bisect_deps.search.newer_code import StandInSearch
 from bisect_deps.search.problem import Problem
 from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Tester
 
 LOOKUPS_AT_ONCE = 8
+STAND_IN = "updated GOOD"  # the name of the mix that takes the place of a GOOD which is too old for the code
 _SEARCHED = (Ending.FOUND, Ending.STUCK)  # the sides did differ as they should
 
 
-def search(problem: Problem, sources: Sources, make_judge: MakeJudge) -> Answer:
-    """Find what broke the canary."""
+def search(problem: Problem, sources: Sources, make_judge: MakeJudge, *, code_changed: bool = False) -> Answer:
+    """Find what broke the canary. `code_changed` says that GOOD is known to have passed with other code."""
     fallbacks = _Fallbacks(problem, sources, make_judge)
     answer = search_between(problem, sources, make_judge)
+    if answer.ending is Ending.GOOD_FAILS and code_changed:
+        answer = fallbacks.with_what_the_code_needs() or answer
     if answer.ending in (Ending.BAD_PASSES, Ending.ALIKE, Ending.IDENTICAL):
         answer = fallbacks.with_yanked_releases() or answer
     if answer.ending in (Ending.BAD_PASSES, Ending.ALIKE):
@@ -64,6 +69,30 @@ class _Fallbacks:
     def _search(self, problem: Problem) -> Answer | None:
         answer = search_between(problem, self._sources, self._make_judge)
         return answer if answer.ending in _SEARCHED else None
+
+    def with_what_the_code_needs(self) -> Answer | None:
+        """Give GOOD those of BAD's packages that today's code cannot do without, and search the rest."""
+        good, bad = self._sides
+        tester = self._tester_for(self._sides)
+        failure = tester.test(good).signature
+        # A judge that repeats runs learns from a GOOD that passes. No code is to blame for a failed install.
+        if tester.judge.repeats or not failure or failure.stage is Stage.INSTALL:
+            return None
+        if tester.verdict(bad) is Verdict.PASS:
+            self._sources.listener.note(f"today's code passes on BAD, and fails only on GOOD: {failure.message}")
+            return None
+        stand_in = StandInSearch(self._problem, self._sources, self._make_judge).passing_mix()
+        if not stand_in:
+            return None
+        held = [
+            change.bad.requirement if change.bad else f"no {change.key.name}" for change in good.changes_to(stand_in)
+        ]
+        self._sources.listener.note(
+            f"the code has changed since GOOD, and fails with GOOD's packages ({failure.message}); it passes with "
+            f"these held at newer versions, so the search starts from there: {', '.join(held)}"
+        )
+        sides = replace(self._sides, good=stand_in, good_name=STAND_IN)
+        return self._search(replace(self._problem, sides=sides, waypoints=()))
 
     def with_yanked_releases(self) -> Answer | None:
         """Give BAD the releases that a resolver could take at its instant, and passes over today."""

@@ -31,6 +31,16 @@ def find_python(uv: Uv, request: str) -> Interpreter | None:
     return interpreter.find(request, ask_uv)
 
 
+def find_recorded_python(uv: Uv, recorded: str) -> Interpreter | None:
+    """Find the version that a side ran on, or else another of its minor series."""
+    return find_python(uv, recorded) or find_python(uv, ".".join(recorded.split(".")[:2]))
+
+
+def is_recorded_as(python: Interpreter, recorded: str) -> bool:
+    """Whether this is the Python that a side records, be that as 3.12.1 or only as 3.12."""
+    return f"{python.version}.".startswith(f"{recorded}.")
+
+
 def choose_pythons(uv: Uv, options: Options) -> Pythons:
     """Take the Python that the options name, or else the project's, or else our own."""
     asked = _require(uv, options.python) if options.python else None

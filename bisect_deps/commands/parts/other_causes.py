@@ -1,0 +1,144 @@
+"""Looks for the cause when the search has blamed no release: the interpreter, the code, or an incomplete side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bisect_deps.commands.parts.invocation import Invocation
+from bisect_deps.commands.parts.lone_runs import LoneRuns, Side
+from bisect_deps.commands.parts.trials import Groundwork
+from bisect_deps.evidence.runs import FailedRun
+from bisect_deps.evidence.shortfalls import missing_module, users_line
+from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.model.errors import BisectError
+from bisect_deps.model.observations import Stage
+from bisect_deps.model.readings import Reading, Verdict
+from bisect_deps.model.results import Outcome, Result
+from bisect_deps.report.other_causes import Sightings, advice_for
+from bisect_deps.search.answers import Ending
+from bisect_deps.sides.comparing import unsearched
+from bisect_deps.sides.pythons import Pythons, find_recorded_python, is_recorded_as
+from bisect_deps.sides.revisions import Revision, folder_in_repository
+
+
+@dataclass(frozen=True)
+class Searched:
+    """What a search came to."""
+
+    result: Result
+    ending: Ending
+    good: Side
+    bad: Side
+    groundwork: Groundwork
+    reading: Reading | None = None  # of the side that ended the search, if one did
+    failed_on_good: FailedRun | None = None
+
+
+SearchOn = Callable[[Pythons], Searched]
+
+
+class OtherCauses:
+    def __init__(self, invocation: Invocation, searched: Searched, revision: Revision | None) -> None:
+        self._invocation = invocation
+        self._options = invocation.options
+        self._searched = searched
+        self._runs = LoneRuns(invocation, searched.groundwork)
+        self._python = searched.groundwork.host.interpreter
+        self._revision = revision
+        self._reading = searched.reading
+        self._unsearched = unsearched(searched.good.snapshot, searched.bad.snapshot)
+        # A number means nothing without a second side, and Ray's workers have their own Python and tree.
+        self._can_run = not self._options.metric and self._options.backend != "ray"
+
+    def explain(self, search_on: SearchOn) -> Result:
+        """Return the search's result with what else was seen. `search_on` repeats the search on another Python."""
+        result = self._with_other_python(search_on)
+        if not result:
+            result = self._searched.result
+            result = replace(result, advice=advice_for(self._sightings(), self._options, result.advice))
+        redactor = self._invocation.redactor
+        result = replace(result, reason=redactor.everywhere(result.reason), advice=redactor.everywhere(result.advice))
+        return self._runs.added_to(result)
+
+    def _as_searched(self) -> Reading:
+        """Return the verdict of the side that ended the search. Equal sides have yet to run."""
+        if not self._reading:
+            self._reading = self._runs.as_searched(self._searched.good)
+        return self._reading
+
+    def _with_other_python(self, search_on: SearchOn) -> Result | None:
+        """Run the side that ended the search on its own Python. Return None unless that changes its verdict."""
+        searched = self._searched
+        if not self._can_run or self._options.base_env or not any(each.what == "Python" for each in self._unsearched):
+            return None
+        here = self._as_searched().verdict
+        if here is Verdict.SKIP or (here is Verdict.FAIL and searched.ending is Ending.ALIKE):
+            return None
+        side = searched.good if here is Verdict.FAIL else searched.bad
+        recorded = side.snapshot.facts["Python"]
+        if is_recorded_as(self._python, recorded):
+            return None
+        other = find_recorded_python(self._invocation.uv, recorded)
+        if not other or other.version == self._python.version:
+            self._invocation.announcer.note(
+                f"{side.name} ran on Python {recorded}, which was not found, so the interpreter was not tested; "
+                f"`uv python install {recorded}` gets it"
+            )
+            return None
+        there = self._runs.on_python(side, Pythons(other)).verdict
+        if there is Verdict.SKIP:
+            return None
+        if there is here:
+            self._invocation.announcer.note(f"{side.name} has the same verdict on Python {other.version}")
+            self._unsearched = [each for each in self._unsearched if each.what != "Python"]
+            return None
+        passing, failing = other.version, self._python.version
+        if here is Verdict.PASS:
+            passing, failing = failing, passing
+        seen = f"with {side.name}'s packages the canary passes on Python {passing} and fails on Python {failing}"
+        return self._release_or_interpreter(seen, other, search_on)
+
+    def _release_or_interpreter(self, seen: str, other: Interpreter, search_on: SearchOn) -> Result:
+        """Search on the other Python, where the sides may differ as they should. If they do not, name the Python."""
+        result, announcer = self._searched.result, self._invocation.announcer
+        if self._searched.ending is not Ending.IDENTICAL:
+            try:
+                again = search_on(Pythons(other)).result
+            except BisectError as error:
+                cause = str(error).partition("\n")[0].rstrip(":")
+                announcer.note(f"the packages could not be searched on Python {other.version}: {cause}")
+            else:
+                where = f" on Python {other.version}"
+                trials = [replace(each, description=each.description + where) for each in again.trials]
+                runs = result.canary_runs + again.canary_runs
+                result = replace(result, trials=[*result.trials, *trials], canary_runs=runs)
+                if again.outcome in (Outcome.FOUND, Outcome.INCONCLUSIVE):
+                    announcer.note(f"{seen}, so the packages were searched on Python {other.version}")
+                    return replace(again, trials=result.trials, canary_runs=runs)
+        advice = "Go back to the Python that passes, or adapt the code and its packages to the one that fails."
+        return replace(result, reason=f"the interpreter is the cause: {seen}", advice=advice)
+
+    def _sightings(self) -> Sightings:
+        """Read GOOD's failure, and try the old code if the failure leaves the question open."""
+        seen = Sightings(self._unsearched, revision=self._revision, folder=folder_in_repository())
+        if failed := self._searched.failed_on_good:
+            project = Path(self._options.project or ".")
+            failure = self._as_searched().signature
+            seen = replace(seen, failure=failure, missing=missing_module(failed, project))
+            seen = replace(seen, users_line=users_line(failed, project))
+            is_incomplete = seen.missing and not seen.missing.provider
+            if is_incomplete or (failure and failure.stage is not Stage.CANARY):
+                return seen
+        elif self._searched.ending is not Ending.IDENTICAL:
+            return seen
+        if not self._can_run or not self._revision or not self._revision.code_changed:
+            return seen
+        today = self._as_searched()
+        if today.verdict is not Verdict.FAIL:
+            return seen
+        then = self._runs.at_revision(self._searched.good, self._revision)
+        if then.signature == today.signature:  # another failure may only mean that the canary is newer than the code
+            return replace(seen, at_revision=then.message)
+        return replace(seen, passes_at_revision=then.verdict is Verdict.PASS)

@@ -1,0 +1,124 @@
+"""Says what was seen when no release is to blame."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bisect_deps.evidence.shortfalls import MissingModule
+from bisect_deps.model.diffs import Difference
+from bisect_deps.model.observations import Stage
+from bisect_deps.model.options import Options
+from bisect_deps.model.readings import Signature
+from bisect_deps.sides.revisions import Revision
+
+MOST_DIFFERENCES = 5
+_COMMITS = "To search the commits, use `git bisect`."
+NO_PACKAGE_MOVED = (
+    "No package moved, and no other cause was seen. If a build tool or a late wheel may be to blame, search time: "
+    f"give two dates and -r, or add --by time. {_COMMITS}"
+)
+FAILS_ON_GOOD = (
+    "The packages that used to work fail too, and no cause was seen. Check that GOOD is complete, and that this "
+    f"machine has what the canary needs. {_COMMITS}"
+)
+NOT_SEEN_ON_BAD = (
+    "Check that the canary shows the failure that CI has. If it fails only sometimes, add --flaky; if it prints a "
+    f"worse number, --metric. {_COMMITS}"
+)
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """What is known, beyond the verdicts, about a search that found no release."""
+
+    unsearched: Sequence[Difference]  # less those that a run has cleared
+    failure: Signature | None = None  # GOOD's
+    missing: MissingModule | None = None
+    users_line: str | None = None
+    revision: Revision | None = None  # GOOD's
+    at_revision: str | None = None  # how the canary failed there
+    passes_at_revision: bool = False
+    folder: str = ""  # the current one, from the repository's root
+
+
+def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str | None:
+    """Return what the strongest evidence says, or `otherwise` if there is none."""
+    revision = seen.revision
+    if revision and seen.passes_at_revision:
+        return (
+            f"With GOOD's packages the canary passes at {revision.name} and fails today, so the cause is in your own "
+            f"code. {_git_bisect(seen, options)}"
+        )
+    if shortfall := _shortfall(seen, options):
+        return f"{shortfall} {_differences(seen.unsearched)}".strip()
+    if revision and seen.at_revision:
+        return (
+            f"The canary fails here at {revision.name} too ({seen.at_revision}), so check that GOOD is complete, and "
+            f"that this machine has what the canary needs. {_differences(seen.unsearched)}"
+        ).strip()
+    if any(_is_part_of_the_environment(difference) for difference in seen.unsearched):
+        return _differences(seen.unsearched)
+    is_the_code_that_passed = revision and not revision.code_changed
+    if seen.users_line and not is_the_code_that_passed:
+        return (
+            f"The packages that used to work fail too, and the error is raised at {seen.users_line}, so the cause is "
+            f"probably in your own code. {_git_bisect(seen, options)}"
+        )
+    return f"{_differences(seen.unsearched)} {otherwise or ''}".strip() or None
+
+
+def _shortfall(seen: Sightings, options: Options) -> str | None:
+    """Say why the canary never got to test GOOD, if that is what its failure shows."""
+    if seen.failure and seen.failure.stage is Stage.INSTALL:
+        name = seen.failure.package
+        return (
+            f"GOOD's {name} failed to build or install here, so the canary never ran. Install what its build needs, "
+            "or choose a --python for which it has a wheel."
+        )
+    if seen.missing:
+        return _incomplete(seen.missing, options)
+    if seen.failure and seen.failure.stage is Stage.SETUP:
+        return "--setup failed on GOOD, so the canary never ran."
+    return None
+
+
+def _incomplete(missing: MissingModule, options: Options) -> str:
+    if missing.provider:
+        return f"GOOD has {missing.provider}, but not with the module {missing.name}, which the canary imports."
+    lack = f"GOOD is incomplete: it has no module {missing.name}"
+    if missing.is_projects and not options.project:
+        return f"{lack}, which is the project's. Add `--project .` to install the project into each trial."
+    if missing.is_projects:
+        return f"{lack}. Its source is in the project, so check that the project's build includes it."
+    return (
+        f"{lack}. Bring in its package with --extra or --group, or with -r where the sides are dates. "
+        "A log may have left it out."
+    )
+
+
+def _is_part_of_the_environment(difference: Difference) -> bool:
+    return difference.what == "Python" or difference.what.startswith("conda package")
+
+
+def _differences(unsearched: Sequence[Difference]) -> str:
+    if not unsearched:
+        return ""
+    listed = [f"{each.what} ({each.good or 'absent'} to {each.bad or 'absent'})" for each in unsearched]
+    if len(listed) > MOST_DIFFERENCES:
+        listed[MOST_DIFFERENCES:] = [f"{len(listed) - MOST_DIFFERENCES} more"]
+    text = f"The sides differ in what was not searched, and the cause may be there: {', '.join(listed)}."
+    if any(each.what.startswith("conda package") for each in unsearched):
+        text += " Trials install no conda packages; --base-env runs them over a conda environment."
+    return text
+
+
+def _git_bisect(seen: Sightings, options: Options) -> str:
+    """Give the commands that find the commit, on a line of their own."""
+    good_commit = seen.revision.commit[:12] if seen.revision else "GOOD_COMMIT"
+    script = options.canary or "YOUR_CHECK"  # a recipe's script exists only in a trial
+    if seen.folder:  # git runs it from the root
+        script = f"cd {shlex.quote(f'./{seen.folder}')} || exit 125; {script}"
+    commands = f"git bisect start HEAD {good_commit} && {shlex.join(['git', 'bisect', 'run', 'bash', '-c', script])}"
+    return f"To find the commit, install GOOD's packages and run this at the repository's root:\n{commands}"

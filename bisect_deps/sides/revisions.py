@@ -1,0 +1,69 @@
+"""The git revision that a side was read from, and the code as it was then. The repository is only ever read."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisect_deps.model.errors import BisectError
+
+_LIST_OF_PACKAGES = re.compile(r"(.*\.lock|pylock.*\.toml|.*(requirements|constraints).*\.(txt|in))")
+# In a hook, these would point our commands in a copy back at the user's repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+
+
+@dataclass(frozen=True)
+class Revision:
+    name: str  # as the user spelled it
+    commit: str
+    root: Path  # of the user's checkout
+    code_changed: bool  # a tracked file other than a list of packages differs from the revision's
+
+
+def revision_of(side: str) -> Revision | None:
+    """Return the revision of a side such as `HEAD~1:uv.lock`, or None for any other kind of side."""
+    name, _, path = side.rpartition(":")
+    if not name or name.startswith("-") or os.path.lexists(side):
+        return None
+    try:
+        commit = _git("rev-parse", "--verify", f"{name}^{{commit}}").strip()
+        root = Path(_git("rev-parse", "--show-toplevel").removesuffix("\n"))
+        # Unlike `git diff`, this never rewrites the index. Each entry is `added<tab>removed<tab>path`.
+        entries = _git("diff-index", "--numstat", "--no-renames", "-z", commit, "--").split("\0")
+    except BisectError:
+        return None
+    changed = [entry.split("\t", 2)[2] for entry in entries if entry]
+    code = [file for file in changed if not _lists_packages(file, path)]
+    return Revision(name, commit, root, code_changed=bool(code))
+
+
+def copy_tree(revision: Revision, folder: Path) -> None:
+    """Check the revision out in an empty folder. A clone leaves nothing in the user's .git, as a worktree would."""
+    _git("clone", "--quiet", "--shared", "--no-checkout", "--", str(revision.root), str(folder))
+    _git("-C", str(folder), "-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--detach", revision.commit)
+
+
+def folder_in_repository() -> str:
+    """Return the way from the repository's root to the current folder. It is empty at the root, and outside git."""
+    try:
+        return _git("rev-parse", "--show-prefix").removesuffix("\n")
+    except BisectError:
+        return ""
+
+
+def _lists_packages(file: str, sides_file: str) -> bool:
+    return os.path.basename(file) == os.path.basename(sides_file) or bool(_LIST_OF_PACKAGES.fullmatch(file))
+
+
+def _git(*arguments: str) -> str:
+    environ = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+    try:
+        done = subprocess.run(["git", *arguments], env=environ, capture_output=True, check=False)
+    except OSError as error:
+        raise BisectError(f"git cannot be run: {error.strerror}") from None
+    if done.returncode != 0:
+        raise BisectError(f"git failed: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout)
