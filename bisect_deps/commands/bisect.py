@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.commands.parts.conclusions import Conclusions
+from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
 from bisect_deps.commands.parts.invocation import Invocation, invoked
-from bisect_deps.commands.parts.lone_runs import Side
+from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
+from bisect_deps.commands.parts.sources import evidence_for, sources_for
 from bisect_deps.commands.parts.trials import (
     Groundwork,
     TrialParts,
@@ -36,19 +39,16 @@ from bisect_deps.search.judges.metric import MetricJudge
 from bisect_deps.search.judges.noisy import NoisyJudge
 from bisect_deps.search.judges.plain import Judge, MakeJudge
 from bisect_deps.search.problem import Problem
-from bisect_deps.search.sources import Sources
 from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.loading import Loaded, load_recorded_sides
 from bisect_deps.sides.localising import with_mirror, with_project
 from bisect_deps.sides.preparing import Preparer
 from bisect_deps.sides.pythons import Pythons
-from bisect_deps.sides.revisions import Revision, revision_of
-from bisect_deps.sides.waypoints import Waypoints
-from bisect_deps.trials.files import TrialFiles
+from bisect_deps.sides.revisions import revision_of
+from bisect_deps.trials.jobs import Check
 from bisect_deps.trials.pools.cuda import cuda_warnings
 from bisect_deps.trials.pools.gpus import Driver
 from bisect_deps.trials.refusals import refuse_other_pythons
-from bisect_deps.trials.run_evidence import RunEvidence
 
 
 def bisect(good_side: str, bad_side: str, options: Options, listener: Listener | None) -> Result:
@@ -57,30 +57,38 @@ def bisect(good_side: str, bad_side: str, options: Options, listener: Listener |
         loaded = load_recorded_sides(good_side, bad_side, options, invocation.uv, invocation.announcer)
         _learn_logins(invocation, loaded)
         check_named_files(options)
-        revision = revision_of(good_side)
-
-        def search_on(pythons: Pythons) -> Searched:
-            groundwork = lay_groundwork(invocation, check, pythons, purpose="bisect")
-            good = _installable(invocation, groundwork, loaded, good_side)
-            bad = _installable(invocation, groundwork, loaded, bad_side)
-            if problem := _problem(invocation, groundwork, good, bad):
-                searched = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side, revision)
-            else:
-                sides = Side("GOOD", good, good.mix), Side("BAD", bad, bad.mix)
-                searched = Searched(no_changes(), Ending.IDENTICAL, *sides, groundwork)
-            groundwork.journal.finish()
-            return searched
-
+        search_on = partial(_search_on, invocation, check, loaded, good_side, bad_side)
         searched = search_on(loaded.pythons)
         result = searched.result
         if result.outcome in (Outcome.NOT_REPRODUCED, Outcome.NO_CHANGES):
-            result = OtherCauses(invocation, searched, revision).explain(search_on)
+            result = OtherCauses(invocation, searched).explain(search_on)
+        result = searched.extra_runs.added_to(result)
         return replace(
             result,
             unsearched=invocation.redactor.everywhere(unsearched(searched.good.snapshot, searched.bad.snapshot)),
             command=invocation.redactor(command_line(good_side, bad_side, options)),
             notes=invocation.announcer.notes,
         )
+
+
+def _search_on(
+    invocation: Invocation, check: Check, loaded: Loaded, good_side: str, bad_side: str, pythons: Pythons
+) -> Searched:
+    groundwork = lay_groundwork(invocation, check, pythons, purpose="bisect")
+    good = _installable(invocation, groundwork, loaded, good_side)
+    bad = _installable(invocation, groundwork, loaded, bad_side)
+    problem = _problem(invocation, groundwork, good, bad)
+    mixes = problem.sides if problem else comparable(good, bad)
+    sides = Side("GOOD", good, mixes.good), Side("BAD", bad, mixes.bad)
+    extra_runs = ExtraRuns(invocation, groundwork)
+    revision = revision_of(good_side)
+    searched = Searched(no_changes(), Ending.IDENTICAL, *sides, extra_runs, revision)
+    if revision and revision.code_changed:
+        searched = replace(searched, old_code=OldCode(revision, *sides, extra_runs, groundwork.workspace))
+    if problem:
+        searched = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side, searched)
+    groundwork.journal.finish()
+    return searched
 
 
 def _learn_logins(invocation: Invocation, loaded: Loaded) -> None:
@@ -140,24 +148,15 @@ class _Bisection:
         self._groundwork = groundwork
         self._problem = problem
         sides = problem.sides
-        self._good = Side("GOOD", good, sides.good)
-        self._bad = Side("BAD", bad, sides.bad)
         searched = frozenset(change.key.name for change in sides.changes if not change.key.builds)
         known = [KnownSide(sides.good, good), KnownSide(sides.bad, bad)]
         self._trials: TrialParts = open_trials(invocation, groundwork, known, searched, _judge_for(invocation.options))
-        self._evidence = RunEvidence(
-            log=self._trials.scheduler.log,
-            planner=self._trials.planner,
-            store=groundwork.store,
-            requirements=self._trials.requirements,
-            canary=groundwork.check.command,
-            stdlib=groundwork.host.interpreter.stdlib,
-            listener=invocation.announcer,
-        )
+        self._evidence = evidence_for(invocation, groundwork, self._trials)
 
-    def run(self, bad_side: str, revision: Revision | None) -> Searched:
-        answer = self._search(code_changed=bool(revision and revision.code_changed))
-        searched = Searched(self._result(answer, bad_side), answer.ending, self._good, self._bad, self._groundwork)
+    def run(self, bad_side: str, searched: Searched) -> Searched:
+        """Search, and fill in what the search came to."""
+        answer = self._search(searched.old_code)
+        searched = replace(searched, result=self._result(answer, bad_side), ending=answer.ending)
         if answer.shown_by:
             searched = replace(searched, reading=answer.judge.verdict(answer.shown_by))
         if answer.ending is Ending.GOOD_FAILS:
@@ -199,18 +198,11 @@ class _Bisection:
         )
         return self._invocation.redactor.everywhere(result)
 
-    def _search(self, *, code_changed: bool) -> Answer:
+    def _search(self, old_code: OldCode | None) -> Answer:
         invocation, trials = self._invocation, self._trials
         _warn_about_cuda(self._problem.sides, trials.driver, invocation.announcer)
-        sources = Sources(
-            verdicts=trials.scheduler,
-            packages=trials.library,
-            evidence=self._evidence,
-            waypoints=Waypoints(self._groundwork.resolver, self._groundwork.store),
-            files=TrialFiles(trials.planner, invocation.environ.get("LD_LIBRARY_PATH", "")),
-            listener=invocation.announcer,
-        )
-        answer = search(self._problem, sources, _judge_for(invocation.options), code_changed=code_changed)
+        sources = sources_for(invocation, self._groundwork, trials, self._evidence)
+        answer = search(self._problem, sources, _judge_for(invocation.options), old_code)
         trials.scheduler.stop()
         return answer
 

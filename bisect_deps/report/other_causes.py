@@ -11,7 +11,7 @@ from bisect_deps.model.diffs import Difference
 from bisect_deps.model.observations import Stage
 from bisect_deps.model.options import Options
 from bisect_deps.model.readings import Signature
-from bisect_deps.sides.revisions import Revision
+from bisect_deps.model.revisions import Revision
 
 MOST_DIFFERENCES = 5
 _COMMITS = "To search the commits, use `git bisect`."
@@ -120,5 +120,6 @@ def _git_bisect(seen: Sightings, options: Options) -> str:
     script = options.canary or "YOUR_CHECK"  # a recipe's script exists only in a trial
     if seen.folder:  # git runs it from the root
         script = f"cd {shlex.quote(f'./{seen.folder}')} || exit 125; {script}"
-    commands = f"git bisect start HEAD {good_commit} && {shlex.join(['git', 'bisect', 'run', 'bash', '-c', script])}"
+    run = shlex.join(["git", "bisect", "run", "bash", "-eo", "pipefail", "-c", script])  # the shell of a trial
+    commands = f"git bisect start HEAD {good_commit} && {run}"
     return f"To find the commit, install GOOD's packages and run this at the repository's root:\n{commands}"

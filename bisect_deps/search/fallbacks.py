@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Protocol
 
 from bisect_deps.model.observations import Stage
-from bisect_deps.model.packages import Change, Key, Package
+from bisect_deps.model.packages import Change, Key, Mix, Package
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import eligible, newer_than
 from bisect_deps.model.sides import Sides
@@ -21,16 +22,24 @@ from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Tester
 
 LOOKUPS_AT_ONCE = 8
+MOST_LISTED = 12
 STAND_IN = "updated GOOD"  # the name of the mix that takes the place of a GOOD which is too old for the code
 _SEARCHED = (Ending.FOUND, Ending.STUCK)  # the sides did differ as they should
 
 
-def search(problem: Problem, sources: Sources, make_judge: MakeJudge, *, code_changed: bool = False) -> Answer:
-    """Find what broke the canary. `code_changed` says that GOOD is known to have passed with other code."""
+class OldCodeSource(Protocol):
+    """The code with which GOOD passed, where that is known and is not today's."""
+
+    def breaking_changes(self, problem: Problem, make_judge: MakeJudge) -> list[Change]:
+        """Return the changes that BAD has to give up for that code to pass."""
+
+
+def search(problem: Problem, sources: Sources, make_judge: MakeJudge, old_code: OldCodeSource | None = None) -> Answer:
+    """Find what broke the canary."""
     fallbacks = _Fallbacks(problem, sources, make_judge)
     answer = search_between(problem, sources, make_judge)
-    if answer.ending is Ending.GOOD_FAILS and code_changed:
-        answer = fallbacks.with_what_the_code_needs() or answer
+    if answer.ending is Ending.GOOD_FAILS and old_code:
+        answer = fallbacks.with_what_the_code_needs(old_code) or answer
     if answer.ending in (Ending.BAD_PASSES, Ending.ALIKE, Ending.IDENTICAL):
         answer = fallbacks.with_yanked_releases() or answer
     if answer.ending in (Ending.BAD_PASSES, Ending.ALIKE):
@@ -70,7 +79,7 @@ class _Fallbacks:
         answer = search_between(problem, self._sources, self._make_judge)
         return answer if answer.ending in _SEARCHED else None
 
-    def with_what_the_code_needs(self) -> Answer | None:
+    def with_what_the_code_needs(self, old_code: OldCodeSource) -> Answer | None:
         """Give GOOD those of BAD's packages that today's code cannot do without, and search the rest."""
         good, bad = self._sides
         tester = self._tester_for(self._sides)
@@ -78,18 +87,20 @@ class _Fallbacks:
         # A judge that repeats runs learns from a GOOD that passes. No code is to blame for a failed install.
         if tester.judge.repeats or not failure or failure.stage is Stage.INSTALL:
             return None
+        why = f"the code has changed since GOOD, and fails with GOOD's packages ({failure.message})"
         if tester.verdict(bad) is Verdict.PASS:
-            self._sources.listener.note(f"today's code passes on BAD, and fails only on GOOD: {failure.message}")
-            return None
-        stand_in = StandInSearch(self._problem, self._sources, self._make_judge).passing_mix()
+            self._sources.listener.note(why)
+            return Answer(Ending.BAD_PASSES, self._sides, tester.judge, "the canary passes on BAD", shown_by=bad)
+        stand_ins = StandInSearch(self._problem, self._sources, self._make_judge)
+        stand_in = stand_ins.passing_mix()
+        if not stand_in and (breaking := old_code.breaking_changes(self._problem, self._make_judge)):
+            names = ", ".join(change.key.name for change in breaking)
+            self._sources.listener.note(f"the code of GOOD's revision is broken by BAD's {names}")
+            stand_in = stand_ins.if_it_passes(bad.reverting(breaking))
         if not stand_in:
             return None
-        held = [
-            change.bad.requirement if change.bad else f"no {change.key.name}" for change in good.changes_to(stand_in)
-        ]
         self._sources.listener.note(
-            f"the code has changed since GOOD, and fails with GOOD's packages ({failure.message}); it passes with "
-            f"these held at newer versions, so the search starts from there: {', '.join(held)}"
+            f"{why}; it passes with these held, and the search starts there: {_held(good, stand_in)}"
         )
         sides = replace(self._sides, good=stand_in, good_name=STAND_IN)
         return self._search(replace(self._problem, sides=sides, waypoints=()))
@@ -175,6 +186,14 @@ class _Fallbacks:
         if tester.run_once_more(without) is Verdict.PASS:
             return replace(clash, without=without)
         return clash
+
+
+def _held(good: Mix, stand_in: Mix) -> str:
+    """List what the stand-in has in place of GOOD's packages."""
+    held = [change.bad.requirement if change.bad else f"no {change.key.name}" for change in good.changes_to(stand_in)]
+    if len(held) > MOST_LISTED:
+        return f"{', '.join(held[:MOST_LISTED])} and {len(held) - MOST_LISTED} more"
+    return ", ".join(held)
 
 
 def _verdict_flips(tester: Tester) -> bool:

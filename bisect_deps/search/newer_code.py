@@ -57,6 +57,11 @@ class StandInSearch:
             break
         return self._passing
 
+    def if_it_passes(self, mix: Mix) -> Mix | None:
+        """Try a mix that was found in another way."""
+        self._test(mix)
+        return self._passing
+
     @property
     def _is_over(self) -> bool:
         return self._passing is not None or len(self._tried) >= MOST_MIXES

@@ -5,22 +5,14 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from bisect_deps.model.errors import BisectError
+from bisect_deps.model.revisions import Revision
 
 _LIST_OF_PACKAGES = re.compile(r"(.*\.lock|pylock.*\.toml|.*(requirements|constraints).*\.(txt|in))")
 # In a hook, these would point our commands in a copy back at the user's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-
-
-@dataclass(frozen=True)
-class Revision:
-    name: str  # as the user spelled it
-    commit: str
-    root: Path  # of the user's checkout
-    code_changed: bool  # a tracked file other than a list of packages differs from the revision's
 
 
 def revision_of(side: str) -> Revision | None:

@@ -47,11 +47,25 @@ def test_the_code_needs_a_newer_release_of_the_culprit_itself(index, project):
     assert [(each.first_bad, each.pin) for each in result.culprits] == [("1.4", ["lib==1.3"])]
 
 
+def test_the_old_code_finds_the_release_where_both_sides_fail_alike(broken_lib):
+    quiet_import = "import sys, zzz\ntry: import lib\nexcept RuntimeError: sys.exit(1)\n"
+    two_commits(broken_lib, quiet_import, quiet_import + "sys.exit(zzz.VERSION == '1.0')")
+    result = bisect_commits(broken_lib)
+    assert [each.pin for each in result.culprits] == [["lib==1.0"]] and result.fix_verified
+    assert result.canary_runs == len(result.trials)
+
+
+def test_code_that_needs_bads_packages_and_passes_with_them_gets_no_blame(broken_lib):
+    two_commits(broken_lib, "", "import zzz\nassert zzz.VERSION == '1.1'")
+    result = bisect_commits(broken_lib)
+    assert result.reason == "the canary passes on BAD" and "own code" not in result.advice
+
+
 def test_a_pass_at_the_old_revision_blames_the_code_with_a_command_that_works(broken_lib):
     two_commits(broken_lib, "", "raise SystemExit(1)")
     before = repository()
     result = bisect_commits(broken_lib, 'python check.py && echo "it\'s fine"')
-    assert (result.exit_code, result.canary_runs) == (3, 3)
+    assert (result.exit_code, result.canary_runs) == (3, 4)
     assert "own code" in result.advice and repository() == before
     head = git("rev-parse", "HEAD").strip()
     shown = subprocess.run(result.advice.splitlines()[-1], shell=True, capture_output=True, text=True, check=True)

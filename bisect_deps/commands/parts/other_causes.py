@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
 from bisect_deps.commands.parts.invocation import Invocation
-from bisect_deps.commands.parts.lone_runs import LoneRuns, Side
-from bisect_deps.commands.parts.trials import Groundwork
+from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.evidence.runs import FailedRun
 from bisect_deps.evidence.shortfalls import missing_module, users_line
 from bisect_deps.index.interpreter import Interpreter
@@ -16,11 +16,12 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Stage
 from bisect_deps.model.readings import Reading, Verdict
 from bisect_deps.model.results import Outcome, Result
+from bisect_deps.model.revisions import Revision
 from bisect_deps.report.other_causes import Sightings, advice_for
 from bisect_deps.search.answers import Ending
 from bisect_deps.sides.comparing import unsearched
 from bisect_deps.sides.pythons import Pythons, find_recorded_python, is_recorded_as
-from bisect_deps.sides.revisions import Revision, folder_in_repository
+from bisect_deps.sides.revisions import folder_in_repository
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Searched:
     ending: Ending
     good: Side
     bad: Side
-    groundwork: Groundwork
+    extra_runs: ExtraRuns
+    revision: Revision | None  # GOOD's
+    old_code: OldCode | None = None  # where the code has changed since then
     reading: Reading | None = None  # of the side that ended the search, if one did
     failed_on_good: FailedRun | None = None
 
@@ -40,17 +43,14 @@ SearchOn = Callable[[Pythons], Searched]
 
 
 class OtherCauses:
-    def __init__(self, invocation: Invocation, searched: Searched, revision: Revision | None) -> None:
+    def __init__(self, invocation: Invocation, searched: Searched) -> None:
         self._invocation = invocation
         self._options = invocation.options
         self._searched = searched
-        self._runs = LoneRuns(invocation, searched.groundwork)
-        self._python = searched.groundwork.host.interpreter
-        self._revision = revision
+        self._runs = searched.extra_runs
+        self._python = self._runs.pythons.trial
         self._reading = searched.reading
         self._unsearched = unsearched(searched.good.snapshot, searched.bad.snapshot)
-        # A number means nothing without a second side, and Ray's workers have their own Python and tree.
-        self._can_run = not self._options.metric and self._options.backend != "ray"
 
     def explain(self, search_on: SearchOn) -> Result:
         """Return the search's result with what else was seen. `search_on` repeats the search on another Python."""
@@ -59,19 +59,19 @@ class OtherCauses:
             result = self._searched.result
             result = replace(result, advice=advice_for(self._sightings(), self._options, result.advice))
         redactor = self._invocation.redactor
-        result = replace(result, reason=redactor.everywhere(result.reason), advice=redactor.everywhere(result.advice))
-        return self._runs.added_to(result)
+        return replace(result, reason=redactor.everywhere(result.reason), advice=redactor.everywhere(result.advice))
 
     def _as_searched(self) -> Reading:
         """Return the verdict of the side that ended the search. Equal sides have yet to run."""
         if not self._reading:
-            self._reading = self._runs.as_searched(self._searched.good)
+            self._reading = self._runs.test(self._searched.good, self._runs.check, self._runs.pythons)
         return self._reading
 
     def _with_other_python(self, search_on: SearchOn) -> Result | None:
         """Run the side that ended the search on its own Python. Return None unless that changes its verdict."""
         searched = self._searched
-        if not self._can_run or self._options.base_env or not any(each.what == "Python" for each in self._unsearched):
+        pythons_differ = any(each.what == "Python" for each in self._unsearched)
+        if not pythons_differ or self._options.base_env or not self._runs.are_possible:
             return None
         here = self._as_searched().verdict
         if here is Verdict.SKIP or (here is Verdict.FAIL and searched.ending is Ending.ALIKE):
@@ -87,7 +87,8 @@ class OtherCauses:
                 f"`uv python install {recorded}` gets it"
             )
             return None
-        there = self._runs.on_python(side, Pythons(other)).verdict
+        renamed = replace(side, name=f"{side.name} on Python {other.version}")
+        there = self._runs.test(renamed, self._runs.check, Pythons(other)).verdict
         if there is Verdict.SKIP:
             return None
         if there is here:
@@ -105,11 +106,12 @@ class OtherCauses:
         result, announcer = self._searched.result, self._invocation.announcer
         if self._searched.ending is not Ending.IDENTICAL:
             try:
-                again = search_on(Pythons(other)).result
+                repeated = search_on(Pythons(other))
             except BisectError as error:
                 cause = str(error).partition("\n")[0].rstrip(":")
                 announcer.note(f"the packages could not be searched on Python {other.version}: {cause}")
             else:
+                again = repeated.extra_runs.added_to(repeated.result)
                 where = f" on Python {other.version}"
                 trials = [replace(each, description=each.description + where) for each in again.trials]
                 runs = result.canary_runs + again.canary_runs
@@ -122,7 +124,7 @@ class OtherCauses:
 
     def _sightings(self) -> Sightings:
         """Read GOOD's failure, and try the old code if the failure leaves the question open."""
-        seen = Sightings(self._unsearched, revision=self._revision, folder=folder_in_repository())
+        seen = Sightings(self._unsearched, revision=self._searched.revision, folder=folder_in_repository())
         if failed := self._searched.failed_on_good:
             project = Path(self._options.project or ".")
             failure = self._as_searched().signature
@@ -133,12 +135,13 @@ class OtherCauses:
                 return seen
         elif self._searched.ending is not Ending.IDENTICAL:
             return seen
-        if not self._can_run or not self._revision or not self._revision.code_changed:
+        old_code = self._searched.old_code
+        if not old_code or not self._runs.are_possible:
             return seen
         today = self._as_searched()
         if today.verdict is not Verdict.FAIL:
             return seen
-        then = self._runs.at_revision(self._searched.good, self._revision)
+        then = old_code.on_good()
         if then.signature == today.signature:  # another failure may only mean that the canary is newer than the code
             return replace(seen, at_revision=then.message)
         return replace(seen, passes_at_revision=then.verdict is Verdict.PASS)
