@@ -20,8 +20,10 @@ from bisect_deps.trials.environment.imports import TRACES, discard_traces
 from bisect_deps.trials.environment.interface import Environment, InstallPlan
 from bisect_deps.trials.environment.venv import Venv
 from bisect_deps.trials.jobs import Host, Job
+from bisect_deps.trials.journal.fingerprint import named_paths
 from bisect_deps.trials.process.output import Output
 from bisect_deps.trials.process.supervised import LONG_SILENCE, Command, Supervised
+from bisect_deps.trials.runners.settings import install_hooks, may_start_tox_or_nox
 from bisect_deps.trials.suites.records import ask_for_record, read_record
 from bisect_deps.trials.workspace import Workspace, remove_tree
 
@@ -64,7 +66,9 @@ class Worker:
         self._workspace = workspace
         self._note = note
         folder = workspace.subfolder(f"slot-{slot}")
-        self._environment: Environment = Venv(store.uv, host.interpreter, folder, has_base=host.base is not None)
+        users_path = host.environ.get("PATH", "")
+        has_base = host.base is not None
+        self._environment: Environment = Venv(store.uv, host.interpreter, folder, users_path, has_base=has_base)
 
     def run(self, job: Job, devices: Mapping[str, str], stop: threading.Event) -> Observation:
         """Run one trial. `devices` holds the variables that choose its GPUs, and setting `stop` cancels it."""
@@ -113,6 +117,8 @@ class Worker:
             libraries = variables.wheel_libraries(plan.packages.values())
         changes = variables.changes_for(self.host, self._environment, trial.folder, libraries)
         changes.update(trial.devices)
+        if may_start_tox_or_nox(job.check, named_paths(job.check.command)):
+            changes.update(install_hooks(self.host.environ, changes, trial.folder))
         seen = Observation(
             Stage.INSTALL,
             log=job.log,

@@ -31,6 +31,10 @@ class Environment(Protocol):
         """The Python that the canary runs on."""
 
     @property
+    def root(self) -> str:
+        """The folder that holds the whole environment."""
+
+    @property
     def site_packages(self) -> str:
         """The folder that holds the packages."""
 

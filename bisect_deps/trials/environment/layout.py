@@ -10,6 +10,7 @@ from bisect_deps.index.uv import Uv
 from bisect_deps.installs.contents import Contents
 from bisect_deps.trials.environment import scripts
 from bisect_deps.trials.environment.interface import InstallPlan
+from bisect_deps.trials.runners.shims import runner_shims
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +38,9 @@ Source = Copy | Link | Script
 
 
 class Layout:
-    def __init__(self, uv: Uv, root: str, site_packages: str, python: str) -> None:
+    def __init__(self, uv: Uv, root: str, site_packages: str, python: str, users_path: str) -> None:
         self._uv = uv
+        self._runner_shims = runner_shims(uv, users_path)
         self._root = root
         self._python = python
         self._site_packages = site_packages.removeprefix(f"{root}/")  # as in `lib/python3.12/site-packages`
@@ -64,16 +66,19 @@ class Layout:
         return sources
 
     def _shims(self) -> dict[str, Source]:
-        uv = Script(scripts.uv_shim(self._uv))
+        uv = Script(scripts.uv_shim(self._uv, self._uv.executable))
         pip = Script(scripts.pip_shim(f"{self._root}/bin/.uv"))
         version = Path(self._site_packages).parent.name.removeprefix("python")
-        return {
+        shims: dict[str, Source] = {
             "bin/uv": uv,
             "bin/.uv": uv,  # for the pip shim, since a mix that holds uv itself replaces `bin/uv`
             "bin/pip": pip,
             "bin/pip3": pip,
             f"bin/pip{version}": pip,
         }
+        for name, text in self._runner_shims.items():
+            shims[f"bin/{name}"] = Script(text)
+        return shims
 
     def _sources_of(self, contents: Contents) -> dict[str, Source]:
         if contents not in self._sources_by_package:

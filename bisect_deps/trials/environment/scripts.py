@@ -38,14 +38,14 @@ _PYTHON_SHEBANG = re.compile(
 _LONGEST_SHEBANG = 4096
 
 
-def uv_shim(uv: Uv) -> str:
+def uv_shim(uv: Uv, executable: str) -> str:
     """Return a `uv` whose `uv pip` reaches the active venv and the trial's indexes, even when told `--system`."""
     asked = uv.access.asked
     options = []
     if asked.no_index:
         options.append("--no-index")
     options += [f"--find-links={link}" for link in asked.find_links]
-    return _UV_SHIM.format(uv=shlex.quote(uv.executable), index_options=shlex.join(options))
+    return _UV_SHIM.format(uv=shlex.quote(executable), index_options=shlex.join(options))
 
 
 def pip_shim(uv_shim_path: str) -> str:

@@ -11,6 +11,7 @@ from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.installs.contents import Contents
 from bisect_deps.trials.environment.interface import Environment, VariableChanges
 from bisect_deps.trials.jobs import Host
+from bisect_deps.trials.runners.settings import documented_settings
 
 TEMPORARY_FILES = "tmp"  # the subfolder of the trial's folder that TMPDIR names
 COMPILE_CACHES = (
@@ -44,6 +45,7 @@ def changes_for(host: Host, environment: Environment, trial_folder: Path, librar
         "BISECT_DEPS_SITE_PACKAGES": environment.site_packages,
         "BISECT_DEPS_TRIAL_DIR": str(trial_folder),
         **environment.activation(user),
+        **documented_settings(user, environment.root, trial_folder),
         **_private_caches(user, trial_folder),
         **_installer_limits(user),
         **_bytecode_writing(user, environment.interpreter),

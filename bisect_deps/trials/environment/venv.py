@@ -27,14 +27,19 @@ from bisect_deps.trials.workspace import remove_tree
 class Venv:
     """An `Environment` inside `folder`. With `has_base`, it is layered over the user's --base-env."""
 
-    def __init__(self, uv: Uv, interpreter: Interpreter, folder: Path, *, has_base: bool) -> None:
+    def __init__(self, uv: Uv, interpreter: Interpreter, folder: Path, users_path: str, *, has_base: bool) -> None:
         self.interpreter = interpreter
         self._uv = uv
+        self._users_path = users_path
         self._has_base = has_base
         self._root = str(folder / "venv")
         self._python = f"{self._root}/bin/python"
         self._bytecode = BytecodeCache(str(folder / "bytecode"), self._root)
         self._tree = SyncedTree(self._root, self._python, self._bytecode)
+
+    @property
+    def root(self) -> str:
+        return self._root
 
     @cached_property
     def site_packages(self) -> str:
@@ -42,7 +47,7 @@ class Venv:
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(self._uv, self._root, self.site_packages, self._python)
+        return Layout(self._uv, self._root, self.site_packages, self._python, self._users_path)
 
     def sync(self, plan: InstallPlan) -> None:
         found = self._tree.scan_if_intact()

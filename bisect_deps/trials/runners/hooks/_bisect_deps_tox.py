@@ -1,0 +1,84 @@
+"""Makes each environment of tox 4 run its commands in the trial's venv, and install nothing."""
+
+import os
+from pathlib import Path
+
+_SITE_PACKAGES = Path(os.environ["BISECT_DEPS_SITE_PACKAGES"])
+_VENV = _SITE_PACKAGES.parents[2]
+_WORK_FOLDER = Path(os.environ["BISECT_DEPS_TRIAL_DIR"], "tox")
+_NOTICE = "bisect-deps: tox installs nothing. If something is missing, add it to the sides, --project or --setup"
+
+
+def adapt(register_module):
+    """Answer every request for a runner with ours, whichever one the settings or a plugin choose."""
+    find_runner = register_module.ToxEnvRegister.runner
+
+    def runner(register, name):
+        def create(arguments):
+            settings = arguments.conf
+            _override(settings, env_dir=_WORK_FOLDER / settings.name)  # tox may empty the folder that the user names
+            if settings.name == ".tox":  # it holds tox's own plugins, and starts tox again
+                return find_runner(register, name)(arguments)
+            _override(settings, skip_install=True, package="skip")
+            return _trial_runner()(arguments)
+
+        return create
+
+    register_module.ToxEnvRegister.runner = runner
+
+
+def _override(settings, **values):
+    from tox.config.loader.memory import MemoryLoader
+
+    settings.loaders.insert(0, MemoryLoader(**values))
+
+
+def _trial_runner():
+    """Return the runner's class. Its base cannot be imported until tox has finished importing its register."""
+    from tox.tox_env.python.virtual_env.runner import VirtualEnvRunner
+
+    class TrialRunner(VirtualEnvRunner):
+        def _get_python(self, base_python):
+            return super()._get_python([str(self.env_python())])
+
+        def _default_pass_env(self):
+            return [*super()._default_pass_env(), "BISECT_DEPS_*", *os.environ["BISECT_DEPS_VARIABLES"].split()]
+
+        def create_python_env(self):
+            print(_NOTICE)
+
+        def _install(self, *arguments, **options):
+            """Leave the mix as it is."""
+
+        def prepend_env_var_path(self):
+            return [self.env_bin_dir()]
+
+        def env_bin_dir(self):
+            return _VENV / "bin"
+
+        def env_python(self):
+            return _VENV / "bin" / "python"
+
+        def env_site_package_dir(self):
+            return _SITE_PACKAGES
+
+        def env_site_package_dir_plat(self):
+            return _SITE_PACKAGES
+
+        @property
+        def session(self):
+            """virtualenv's description of the environment, which nothing here goes on to create."""
+            from virtualenv import session_via_cli
+
+            if self._virtualenv_session is None:
+                arguments = [str(self.env_dir), "--python", str(self.env_python()), "--no-seed"]
+                self._virtualenv_session = session_via_cli(arguments, setup_logging=False)
+            return self._virtualenv_session
+
+        @property
+        def environment_variables(self):
+            variables = super().environment_variables
+            variables["VIRTUAL_ENV"] = str(_VENV)
+            return variables
+
+    return TrialRunner

@@ -1,0 +1,76 @@
+"""Runners test the trial's mix, and leave the user's own environments alone. A test skips if its runner is missing."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from tests.project import IMPORT_LIB, python, uv
+
+PROJECT = '[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.8"\ndependencies = ["lib"]\n'
+CHECK = """import os, sys
+assert os.path.isdir(os.environ["BISECT_DEPS_TRIAL_DIR"]) and os.environ["VIRTUAL_ENV"] == sys.prefix
+import lib
+"""
+TOX = """[testenv]
+deps = lib==1.1
+commands = python check.py
+[testenv:unit]
+base_python = python3.7
+env_dir = {tox_root}/.venv
+pass_env = HOME
+commands = {env_python} check.py
+"""
+HATCH = '[tool.hatch.envs.default]\npath = ".venv"\nskip-install = true\ndependencies = ["lib"]\n'
+NOX = """import nox
+@nox.session(python=["3.7", "3.12"])
+def tests(session):
+    session.install("lib==1.1", ".")
+    session.run(session.bin + "/python", "check.py", env={"TEMP": session.create_tmp()})
+"""
+
+
+def runner(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "files"),
+    [
+        ("tox", "-e py,unit", {"tox.ini": TOX}),
+        ("nox", "-s tests-3.7", {"noxfile.py": NOX}),
+        ("hatch", "run python check.py", {"pyproject.toml": PROJECT + HATCH}),
+        ("pdm", "run python check.py", {".pdm-python": ".venv/bin/python"}),
+        ("poetry", "run python check.py", {"poetry.toml": "[virtualenvs]\nin-project = true\n"}),
+    ],
+)
+def test_a_runner_tests_the_mix(index, project, monkeypatch, name, arguments, files):
+    command = f"{runner(name)} {arguments}"
+    index.releases("lib", "1.0 1.1", breaks="1.1")
+    project.locks("lib==1.0", "lib==1.1")
+    for path, text in {"pyproject.toml": PROJECT, "check.py": CHECK, **files}.items():
+        project.write(path, text)
+    uv("venv", "-p", sys.executable)
+    monkeypatch.setenv("PDM_CHECK_UPDATE", "0")
+    monkeypatch.setenv("CONDA_DEFAULT_ENV", "base")
+    before = sorted(Path().rglob("*"))
+    assert project.culprit(command).package == "lib"
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_the_users_own_uv_runs_the_canary(broken_lib, monkeypatch):
+    script = broken_lib.write("../tools/uv", f'#!/bin/sh\nMINE=1 exec "{find_uv_bin()}" --no-config "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
+    broken_lib.write("pyproject.toml", PROJECT + '[tool.uv]\nrequired-version = "==0.5.0"\n')
+    assert broken_lib.culprit("uv run " + python("import os, lib; os.environ['MINE']")).package == "lib"
+
+
+def test_the_hooks_hide_nothing_of_the_users(broken_lib, monkeypatch):
+    broken_lib.write("tox.ini", "")
+    monkeypatch.setenv("PYTHONPATH", str(broken_lib.write("mine/sitecustomize.py", "MINE = 1").parent))
+    canary = python("import sys, sitecustomize as s; assert s.MINE and sys.path[1].endswith('mine')")
+    assert broken_lib.culprit(f"{canary} && {IMPORT_LIB}").package == "lib"
