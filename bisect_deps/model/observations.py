@@ -31,6 +31,7 @@ class Observation:
     loaded: list[str] | None = None  # packages whose modules were imported; None if no Python of the trial told us
     shadowed: Mapping[str, str] = field(default_factory=dict)  # package: the file that the trial's Python took for it
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # the same, for other Pythons and failed imports
+    used_trial: bool | None = None  # whether the canary used the trial's environment; None if we cannot tell
     setup_changes: list[str] = field(default_factory=list)
     variables: Mapping[str, str | None] = field(default_factory=dict)  # those that we changed
     gpus: str | None = None

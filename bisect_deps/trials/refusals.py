@@ -42,3 +42,18 @@ def refuse_other_pythons(sides: Sides, log: RunLog) -> None:
                 f"the canary imports {name} from {seen.elsewhere[name]}, outside the trial. Check PYTHONPATH, "
                 "call plain `python`, and have the tools that the canary runs in the lock"
             )
+
+
+def why_the_trial_went_unused(sides: Sides, log: RunLog) -> str | None:
+    """Return what to tell a user whose canary never loaded the trial's packages, or None if it may have.
+
+    Ask only when the sides do not differ. A canary can rightly start no Python, by running a wheel's binary.
+    """
+    runs = [seen for side in sides if (seen := log.last(side)) and seen.stage is Stage.CANARY]
+    if not runs or any(seen.used_trial is not False for seen in runs):
+        return None
+    return (
+        "The canary was not seen to import or run any of the trial's packages, so it may have tested another "
+        "environment. Call plain `python` or `pytest` rather than a path such as .venv/bin/python, do not "
+        "activate a venv or reset PATH, and pass $VIRTUAL_ENV to anything that runs in a container."
+    )

@@ -18,13 +18,16 @@ from bisect_deps.trials.environment import variables
 from bisect_deps.trials.environment.edits import EditWatch
 from bisect_deps.trials.environment.imports import TRACES, discard_traces
 from bisect_deps.trials.environment.interface import Environment, InstallPlan
+from bisect_deps.trials.environment.usage import used_trial
 from bisect_deps.trials.environment.venv import Venv
 from bisect_deps.trials.jobs import Host, Job
-from bisect_deps.trials.journal.fingerprint import named_paths
 from bisect_deps.trials.process.output import Output
 from bisect_deps.trials.process.supervised import LONG_SILENCE, Command, Supervised
+from bisect_deps.trials.runners.installer import write_installer
 from bisect_deps.trials.runners.settings import install_hooks, may_start_tox_or_nox
 from bisect_deps.trials.suites.records import ask_for_record, read_record
+from bisect_deps.trials.tree.copy import TreeCopy
+from bisect_deps.trials.tree.watch import TreeWatch
 from bisect_deps.trials.workspace import Workspace, remove_tree
 
 GRACE = 3.0  # seconds for processes to end by themselves, before they count as leaked
@@ -41,6 +44,7 @@ class _Trial:
     folder: Path
     output: Output
     canary_supervisor: Supervised
+    copy: TreeCopy | None  # of the user's tree, if the trial runs in one
 
     @property
     def gpus(self) -> str | None:
@@ -60,8 +64,19 @@ class _Installed:
 class Worker:
     """Runs one slot's trials, one after another, in one environment."""
 
-    def __init__(self, host: Host, store: Store, workspace: Workspace, slot: int, note: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        store: Store,
+        workspace: Workspace,
+        slot: int,
+        note: Callable[[str], None],
+        tree: TreeWatch | None = None,
+    ) -> None:
         self.host = host
+        self.discarded_runs = 0  # of the canary, because another trial changed the tree under them
+        self._slot = slot
+        self._tree = tree
         self._store = store
         self._workspace = workspace
         self._note = note
@@ -72,7 +87,19 @@ class Worker:
 
     def run(self, job: Job, devices: Mapping[str, str], stop: threading.Event) -> Observation:
         """Run one trial. `devices` holds the variables that choose its GPUs, and setting `stop` cancels it."""
-        with self._open_trial(job, devices, stop) as trial:
+        if not self._tree:
+            return self._run_once(job, devices, stop, None)
+        while True:
+            seen = self._run_once(job, devices, stop, self._tree.enter(self._slot))
+            if self._tree.leave(self._slot) or seen.cancelled:
+                return seen
+            if seen.stage is Stage.CANARY:
+                self.discarded_runs += 1
+
+    def _run_once(
+        self, job: Job, devices: Mapping[str, str], stop: threading.Event, copy: TreeCopy | None
+    ) -> Observation:
+        with self._open_trial(job, devices, stop, copy) as trial:
             if failure := self._fetch(trial):
                 return failure
             installed = self._install(trial)
@@ -82,17 +109,26 @@ class Worker:
             if job.check.setup and seen.exit_code != 0:
                 return seen
             seen = self._run_canary(trial, installed, seen)
-            return self._add_imports(trial, installed, seen)
+            seen = self._add_imports(trial, installed, seen)
+            if copy:
+                return copy.with_users_paths(seen)
+            return seen
 
     @contextmanager
-    def _open_trial(self, job: Job, devices: Mapping[str, str], stop: threading.Event) -> Iterator[_Trial]:
+    def _open_trial(
+        self, job: Job, devices: Mapping[str, str], stop: threading.Event, copy: TreeCopy | None
+    ) -> Iterator[_Trial]:
+        copy_prefix = ""
+        if copy:
+            job = replace(job, check=copy.redirect_check(job.check))
+            copy_prefix = copy.prefix
         began = time.monotonic()
         folder = self._workspace.short_folder / str(job.number)
         with ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)
-            output = cleanup.enter_context(closing(Output(job.check, Path(job.log), self.host.redactor)))
+            output = cleanup.enter_context(closing(Output(job.check, Path(job.log), self.host.redactor, copy_prefix)))
             supervisor = cleanup.enter_context(closing(Supervised()))  # it starts up while we install
-            yield _Trial(job, devices, stop, began, folder, output, supervisor)
+            yield _Trial(job, devices, stop, began, folder, output, supervisor, copy)
 
     def _fetch(self, trial: _Trial) -> Observation | None:
         """Get the mix's releases into the store. Return the trial's observation if one of them cannot be had."""
@@ -117,8 +153,13 @@ class Worker:
             libraries = variables.wheel_libraries(plan.packages.values())
         changes = variables.changes_for(self.host, self._environment, trial.folder, libraries)
         changes.update(trial.devices)
-        if may_start_tox_or_nox(job.check, named_paths(job.check.command)):
+        write_installer(trial.folder, self._environment.root, job.searched.union(plan.packages))
+        if may_start_tox_or_nox(job.check):
             changes.update(install_hooks(self.host.environ, changes, trial.folder))
+        environ = variables.applied(self.host.environ, changes)
+        if trial.copy:
+            trial.copy.redirect_editable_installs(self._environment.site_packages)
+            environ = trial.copy.redirect_variables(environ)
         seen = Observation(
             Stage.INSTALL,
             log=job.log,
@@ -126,7 +167,7 @@ class Worker:
             variables=self.host.redactor.everywhere(changes),
             install_seconds=time.monotonic() - trial.began,
         )
-        return _Installed(plan.packages, variables.applied(self.host.environ, changes), time.time_ns(), seen)
+        return _Installed(plan.packages, environ, time.time_ns(), seen)
 
     def _plan(self, job: Job) -> InstallPlan:
         """Lay the mix over the base environment. A searched package that the mix lacks must be absent."""
@@ -171,7 +212,8 @@ class Worker:
 
     def _add_imports(self, trial: _Trial, installed: _Installed, seen: Observation) -> Observation:
         imports = self._environment.collect_imports(trial.folder, installed.packages)
-        return replace(seen, loaded=imports.loaded, shadowed=imports.shadowed, elsewhere=imports.elsewhere)
+        seen = replace(seen, loaded=imports.loaded, shadowed=imports.shadowed, elsewhere=imports.elsewhere)
+        return replace(seen, used_trial=used_trial(seen, trial.job.check, installed.packages))
 
     def _execute(self, trial: _Trial, supervisor: Supervised, command: Command, seen: Observation) -> Observation:
         """Run a command, and return `seen` with how it ended and what it printed."""

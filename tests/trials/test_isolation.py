@@ -135,8 +135,8 @@ def test_the_canary_gets_the_users_environment_and_a_closed_stdin(broken_lib, mo
     monkeypatch.setenv("MINE", "kept")
     for name in "LANG", "LC_ALL", "LC_CTYPE":
         monkeypatch.delenv(name, raising=False)
-    result = broken_lib.bisect(f"cat; env -0 > env.$$; {IMPORT_LIB}", jobs=2)
-    seen = [read_env_dump(path) for path in Path().glob("env.*")]
+    result = broken_lib.bisect(f"cat; env -0 > ../env.$$; {IMPORT_LIB}", jobs=2)
+    seen = [read_env_dump(path) for path in Path("..").glob("env.*")]
     for environ in filter(None, seen):
         differing = {name for name, value in environ.items() if os.environ.get(name) != value}
         assert differing - {"_", "SHLVL", "PWD", "OLDPWD"} <= set(result.machine.changed_variables)

@@ -8,27 +8,32 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from examples.wheelhouse import source_tree
 from tests.project import IMPORT_LIB, python, uv
 
 PROJECT = '[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.8"\ndependencies = ["lib"]\n'
 CHECK = """import os, sys
 assert os.path.isdir(os.environ["BISECT_DEPS_TRIAL_DIR"]) and os.environ["VIRTUAL_ENV"] == sys.prefix
-import lib
+import helper, lib
 """
 TOX = """[testenv]
-deps = lib==1.1
-commands = python check.py
+deps =
+    lib==1.1
+    helper
+commands =
+    python -I -c "import mine"
+    python check.py
 [testenv:unit]
 base_python = python3.7
 env_dir = {tox_root}/.venv
 pass_env = HOME
 commands = {env_python} check.py
 """
-HATCH = '[tool.hatch.envs.default]\npath = ".venv"\nskip-install = true\ndependencies = ["lib"]\n'
+HATCH = '[tool.hatch.envs.default]\npath = ".venv"\nskip-install = true\ndependencies = ["lib==1.1", "helper"]\n'
 NOX = """import nox
 @nox.session(python=["3.7", "3.12"])
 def tests(session):
-    session.install("lib==1.1", ".")
+    session.install("lib==1.1", "helper")
     session.run(session.bin + "/python", "check.py", env={"TEMP": session.create_tmp()})
 """
 
@@ -40,16 +45,17 @@ def runner(name):
 @pytest.mark.parametrize(
     ("name", "arguments", "files"),
     [
-        ("tox", "-e py,unit", {"tox.ini": TOX}),
+        ("tox", "-e py,unit", {"tox.ini": TOX, **source_tree("mine", "1.0", "import lib")}),
         ("nox", "-s tests-3.7", {"noxfile.py": NOX}),
         ("hatch", "run python check.py", {"pyproject.toml": PROJECT + HATCH}),
-        ("pdm", "run python check.py", {".pdm-python": ".venv/bin/python"}),
-        ("poetry", "run python check.py", {"poetry.toml": "[virtualenvs]\nin-project = true\n"}),
+        ("pdm", "run python check.py", {".pdm-python": ".venv/bin/python", "helper.py": ""}),
+        ("poetry", "run python check.py", {"poetry.toml": "virtualenvs.in-project = true", "helper.py": ""}),
     ],
 )
 def test_a_runner_tests_the_mix(index, project, monkeypatch, name, arguments, files):
     command = f"{runner(name)} {arguments}"
     index.releases("lib", "1.0 1.1", breaks="1.1")
+    index.release("helper", "1.0")
     project.locks("lib==1.0", "lib==1.1")
     for path, text in {"pyproject.toml": PROJECT, "check.py": CHECK, **files}.items():
         project.write(path, text)

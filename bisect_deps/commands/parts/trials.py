@@ -30,6 +30,7 @@ from bisect_deps.trials.pools.gpus import Driver
 from bisect_deps.trials.pools.opening import open_local_pool, open_ray_pool
 from bisect_deps.trials.recipes import find_recipe
 from bisect_deps.trials.scheduler import Scheduler
+from bisect_deps.trials.tree.watch import TreeWatch
 from bisect_deps.trials.workspace import Workspace
 
 
@@ -116,7 +117,9 @@ def open_trials(
     if options.backend == "ray":
         opened = open_ray_pool(options, groundwork.check, groundwork.host, announcer)
     else:
-        opened = open_local_pool(options, groundwork.host, store, groundwork.workspace, announcer)
+        ours = [str(invocation.state), *options.outputs]
+        tree = TreeWatch(groundwork.check, ours, groundwork.workspace, announcer.note)
+        opened = open_local_pool(options, groundwork.host, store, groundwork.workspace, tree, announcer)
     log = RunLog()
     scheduler = Scheduler(
         check=groundwork.check,

@@ -49,7 +49,7 @@ class Fingerprint:
 
         entries = {}
         for folder in self._folders:
-            index = _git(folder, "ls-files", "--stage", "-z", _WHOLE_REPOSITORY)
+            index = run_git(folder, "ls-files", "--stage", "-z", _WHOLE_REPOSITORY)
             if index is None:
                 folders_to_walk.append(folder)
             else:
@@ -88,7 +88,7 @@ def is_code(path: str) -> bool:
 def is_tracked(path: str) -> bool:
     """Whether git tracks the file."""
     folder, name = os.path.split(path)
-    return bool(_git(folder or ".", "ls-files", "--", name))
+    return bool(run_git(folder or ".", "ls-files", "--", name))
 
 
 def named_paths(command: str) -> list[str]:
@@ -101,6 +101,12 @@ def named_paths(command: str) -> list[str]:
         if os.path.isfile(path) or os.path.isdir(path):
             found.add(os.path.normpath(path))
     return sorted(found)
+
+
+def appended_paths(command: str) -> list[str]:
+    """Return the files that a command appends to with `>>`, which are meant to collect from every run."""
+    targets = [match[1] for match in _REDIRECTION.finditer(command) if match[0].startswith(">>")]
+    return [target.strip("'\"") for target in targets]
 
 
 def _possible_paths(command: str) -> list[str]:
@@ -127,11 +133,11 @@ def _untracked_code(folder: str) -> list[str]:
 
 
 def _git_list_files(folder: str, *arguments: str) -> list[str]:
-    listing = _git(folder, "ls-files", "-z", *arguments) or ""
+    listing = run_git(folder, "ls-files", "-z", *arguments) or ""
     return [name for name in listing.split("\0") if name]
 
 
-def _git(folder: str, *arguments: str) -> str | None:
+def run_git(folder: str, *arguments: str) -> str | None:
     """Return git's output, or None if the folder is in no repository or git fails."""
     start = Path(os.path.abspath(folder))
     if not any(os.path.exists(ancestor / ".git") for ancestor in (start, *start.parents)):

@@ -11,7 +11,9 @@ from bisect_deps.trials.jobs import Job
 class Pool(Protocol):
     """Runs jobs in the background, and hands them back as they end."""
 
-    lost: int  # trials that were started and never heard of again
+    @property
+    def lost(self) -> int:
+        """How many trials were started and never came back from `next_done`."""
 
     @property
     def size(self) -> int:

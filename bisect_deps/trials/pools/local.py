@@ -18,8 +18,6 @@ from bisect_deps.trials.worker import Worker
 class LocalPool:
     """A `Pool` of these workers. There may be more slots of devices than workers; spare ones replace sick ones."""
 
-    lost = 0
-
     def __init__(
         self, workers: Sequence[Worker], slots: Sequence[list[str]], gpus: Gpus | None, note: Callable[[str], None]
     ) -> None:
@@ -35,6 +33,10 @@ class LocalPool:
         self._stops: dict[int, threading.Event] = {}  # by job number
         self._thread = threading.Thread(target=_serving_all(self._serve, workers), daemon=True)
         self._thread.start()
+
+    @property
+    def lost(self) -> int:
+        return sum(worker.discarded_runs for worker in self._workers)
 
     def submit(self, job: Job) -> None:
         self._stops[job.number] = threading.Event()

@@ -13,6 +13,7 @@ from bisect_deps.trials.pools.gpus import Driver, Gpus
 from bisect_deps.trials.pools.interface import Pool
 from bisect_deps.trials.pools.local import LocalPool
 from bisect_deps.trials.pools.ray_cluster import RayPool
+from bisect_deps.trials.tree.watch import TreeWatch
 from bisect_deps.trials.worker import Worker
 from bisect_deps.trials.workspace import Workspace
 
@@ -29,9 +30,11 @@ def open_ray_pool(options: Options, check: Check, host: Host, listener: Listener
     return OpenPool(RayPool(host, options, named, listener.note))
 
 
-def open_local_pool(options: Options, host: Host, store: Store, workspace: Workspace, listener: Listener) -> OpenPool:
+def open_local_pool(
+    options: Options, host: Host, store: Store, workspace: Workspace, tree: TreeWatch, listener: Listener
+) -> OpenPool:
     def workers(count: int) -> list[Worker]:
-        return [Worker(host, store, workspace, slot, listener.note) for slot in range(count)]
+        return [Worker(host, store, workspace, slot, listener.note, tree) for slot in range(count)]
 
     if not options.gpus_in_a_trial:
         return OpenPool(LocalPool(workers(options.jobs or 1), [], None, listener.note))

@@ -22,7 +22,8 @@ TRACEBACK = "Traceback (most recent call last)"
 
 
 class Output:
-    def __init__(self, check: Check, log: Path, redactor: Redactor) -> None:
+    def __init__(self, check: Check, log: Path, redactor: Redactor, copy_prefix: str = "") -> None:
+        """`copy_prefix` is taken off the paths in a copy of the user's tree, so that they read as the user's own."""
         self.expected: str | None = None  # the first line that matches --expect
         self.skipped_on: str | None = None  # the first line that matches --skip-on
         self.metric: str | None = None  # what the last match of --metric captured
@@ -30,6 +31,7 @@ class Output:
         self._skip_pattern = _compile(check.skip_on)
         self._metric_pattern = _compile(check.metric)
         self._redactor = redactor
+        self._copy_prefix = copy_prefix
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished_line = ""
         self._overlap = ""
@@ -73,7 +75,7 @@ class Output:
                 self._log.write(self._tail.text)
 
     def _take(self, text: str) -> None:
-        text = ANSI.sub("", text)
+        text = ANSI.sub("", text).replace(self._copy_prefix, "")
         self._search(text)  # before redaction, which could hide a match
         text = self._redactor(text)
         if self._size < LOG_HEAD:

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from bisect_deps.trials.environment.interface import VariableChanges
 from bisect_deps.trials.jobs import Check
+from bisect_deps.trials.runners.installer import INSTALLER
+from bisect_deps.trials.runners.sources import source_of
 
 _HOOKS = Path(__file__).with_name("hooks")
 _TOX_OR_NOX = re.compile(r"\b[tn]ox\b")
 _THEIR_OWN_FILES = ("tox.ini", "tox.toml", "noxfile.py")
-_FILES_THAT_MAY_NAME_THEM = ("pyproject.toml", "setup.cfg", "Makefile", "justfile")
+_FILES_THAT_MAY_NAME_THEM = ("pyproject.toml", "setup.cfg")
 # Each makes its runner pass over the active venv.
 _IGNORING_THE_VENV = ("PDM_IGNORE_ACTIVE_VENV", "PDM_PYTHON", "PIPENV_IGNORE_VIRTUALENVS")
 
@@ -24,7 +26,7 @@ def documented_settings(user: Mapping[str, str], venv: str, trial_folder: Path) 
     changes: VariableChanges = {
         "HATCH_DATA_DIR": str(trial_folder / "hatch"),  # where hatch notes that an environment is up to date
         "HATCH_ENV_TYPE_VIRTUAL_PATH": venv,
-        "HATCH_ENV_TYPE_VIRTUAL_UV_PATH": f"{venv}/bin/.uv",  # the venv has no pip module
+        "HATCH_ENV_TYPE_VIRTUAL_UV_PATH": str(trial_folder / INSTALLER),
         "PDM_IGNORE_SAVED_PYTHON": "1",
         "PDM_USE_VENV": "1",
         "POETRY_VIRTUALENVS_PATH": str(trial_folder / "poetry"),  # where `poetry env use` notes its choice
@@ -38,18 +40,11 @@ def documented_settings(user: Mapping[str, str], venv: str, trial_folder: Path) 
     return changes
 
 
-def may_start_tox_or_nox(check: Check, scripts: list[str]) -> bool:
-    """Whether the command, the scripts that it names or the project's settings speak of either."""
-    folder = Path(check.directory)
-    if _TOX_OR_NOX.search(check.command) or any((folder / name).exists() for name in _THEIR_OWN_FILES):
+def may_start_tox_or_nox(check: Check) -> bool:
+    """Whether the project has settings for either, or the canary speaks of one."""
+    if any(Path(check.directory, name).exists() for name in _THEIR_OWN_FILES):
         return True
-    for name in *_FILES_THAT_MAY_NAME_THEM, *scripts:
-        path = folder / name
-        if path.is_file() and os.access(path, os.R_OK):
-            with path.open(errors="replace") as stream:
-                if _TOX_OR_NOX.search(stream.read(1 << 20)):
-                    return True
-    return False
+    return bool(_TOX_OR_NOX.search(source_of(check, _FILES_THAT_MAY_NAME_THEM)))
 
 
 def install_hooks(user: Mapping[str, str], changes: VariableChanges, trial_folder: Path) -> VariableChanges:

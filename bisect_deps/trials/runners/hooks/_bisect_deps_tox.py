@@ -1,12 +1,13 @@
-"""Makes each environment of tox 4 run its commands in the trial's venv, and install nothing."""
+"""Makes each environment of tox 4 run its commands in the trial's venv, and install only what the mix lacks."""
 
 import os
+import subprocess
 from pathlib import Path
 
 _SITE_PACKAGES = Path(os.environ["BISECT_DEPS_SITE_PACKAGES"])
 _VENV = _SITE_PACKAGES.parents[2]
 _WORK_FOLDER = Path(os.environ["BISECT_DEPS_TRIAL_DIR"], "tox")
-_NOTICE = "bisect-deps: tox installs nothing. If something is missing, add it to the sides, --project or --setup"
+_INSTALLER = Path(os.environ["BISECT_DEPS_TRIAL_DIR"], ".install-missing")
 
 
 def adapt(register_module):
@@ -19,7 +20,6 @@ def adapt(register_module):
             _override(settings, env_dir=_WORK_FOLDER / settings.name)  # tox may empty the folder that the user names
             if settings.name == ".tox":  # it holds tox's own plugins, and starts tox again
                 return find_runner(register, name)(arguments)
-            _override(settings, skip_install=True, package="skip")
             return _trial_runner()(arguments)
 
         return create
@@ -45,10 +45,23 @@ def _trial_runner():
             return [*super()._default_pass_env(), "BISECT_DEPS_*", *os.environ["BISECT_DEPS_VARIABLES"].split()]
 
         def create_python_env(self):
-            print(_NOTICE)
+            """The venv is there already."""
 
-        def _install(self, *arguments, **options):
-            """Leave the mix as it is."""
+        def _install(self, requirements, *arguments, **options):
+            if hasattr(requirements, "as_root_args"):  # `deps`, which is a requirements file
+                self._install_missing(requirements.as_root_args)
+            else:
+                self._install_missing([str(requirement) for requirement in requirements])
+
+        def _setup_pkg(self):
+            project = str(self.core["package_root"])
+            if extras := ",".join(sorted(self.conf["extras"])):
+                project += f"[{extras}]"
+            self._install_missing([project])
+
+        def _install_missing(self, arguments):
+            if arguments:
+                subprocess.run([_INSTALLER, "pip", "install", "--quiet", *arguments], cwd=self.core["tox_root"])
 
         def prepend_env_var_path(self):
             return [self.env_bin_dir()]

@@ -1,0 +1,35 @@
+"""A canary that never used the trial is told apart from one that may have."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.trials.environment.usage import used_trial
+from bisect_deps.trials.jobs import Check
+
+
+@pytest.mark.parametrize(
+    ("command", "fields", "expected"),
+    [
+        ("python check.py", {"loaded": ["tools"]}, True),
+        ("python check.py", {"loaded": []}, None),
+        ("python check.py", {"loaded": [], "exit_code": 0}, False),
+        ("env -i .venv/bin/python check.py", {}, False),
+        (". .venv/bin/activate; tester", {}, False),
+        (".venv/bin/linter .", {}, False),
+        ("linter .", {}, None),
+        ("make lint", {}, None),
+        ('test -e "$BISECT_DEPS_SITE_PACKAGES/lib"', {}, None),
+        ("python check.py", {"exit_code": -11}, None),
+        ("python check.py", {"exit_code": None, "timed_out": True}, None),
+    ],
+)
+def test_what_speaks_for_a_use_of_the_trial(project, command, fields, expected):
+    project.write("Makefile", "lint:\n\tlinter .\n")
+    project.write("env/bin/linter", b"\x7fELF")
+    project.write("env/bin/tester", "#!/usr/bin/python3\n")
+    site = project.write("env/lib/python3/site-packages/tools.py", "").parent
+    tools = SimpleNamespace(site=str(site), files=["../../../bin/linter", "../../../bin/tester"])
+    seen = Observation(Stage.CANARY, **{"exit_code": 1, **fields})
+    assert used_trial(seen, Check(command, str(project.folder)), {"tools": tools}) is expected
