@@ -33,7 +33,7 @@ def test_a_trials_edits_reach_no_other_trial(broken_lib, in_git, jobs):
     broken_lib.write("new/untracked.txt", "new")
     result = broken_lib.bisect(f'python "{broken_lib.folder}/check.py"', jobs=jobs)
     assert [culprit.package for culprit in result.culprits] == ["lib"] and result.fix_verified
-    assert "changed clean.txt, dirty.txt, new/untracked.txt, removed.txt, build;" in result.notes[0]
+    assert result.notes[0].startswith("clean.txt, dirty.txt, new/untracked.txt, removed.txt, build changed")
     assert broken_lib.read("clean.txt") == "fixed" and Path("build").is_dir()
     assert len(broken_lib.read("../runs")) <= result.canary_runs
     assert f'File "{broken_lib.folder}/check.py"' in "".join(Path(trial.log).read_text() for trial in result.trials)

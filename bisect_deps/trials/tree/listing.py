@@ -75,5 +75,6 @@ def _is_shared(entry: os.DirEntry[str]) -> bool:
     if entry.name in _SHARED_FOLDERS:
         return True
     if entry.is_dir(follow_symlinks=False):
-        return any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_SHARED_FOLDERS)
+        is_marked = any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_SHARED_FOLDERS)
+        return is_marked or os.path.ismount(entry.path)
     return not entry.is_symlink() and not entry.is_file()  # a socket or a pipe

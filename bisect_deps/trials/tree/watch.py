@@ -33,7 +33,7 @@ class TreeWatch:
         self._in_the_tree: set[int] = set()  # the slots whose trials are running there
         self._had_company: set[int] = set()  # those of them whose trial overlapped with another
         collecting = appended_paths(f"{check.command}\n{check.setup or ''}")
-        self._original = self._take_stock([*ours, *collecting, *_OUR_STREAMS])
+        self._original = self._take_stock([*ours, str(workspace.short_folder), *collecting, *_OUR_STREAMS])
 
     def enter(self, slot: int) -> TreeCopy | None:
         """Return the copy that this slot's next trial must run in, or None for the user's tree."""
@@ -59,7 +59,9 @@ class TreeWatch:
             return not spoiled
 
     def _take_stock(self, free_to_change: list[str]) -> Original | None:
-        """Take stock of the repository, or else of the canary's folder. Return None if even that is too large."""
+        """Take stock of the repository, or else of the canary's folder. Return None if neither is fit to copy."""
+        if self._directory == "/":  # as in a container without a working directory
+            return None
         repository = (run_git(self._directory, "rev-parse", "--show-toplevel") or "").removesuffix("\n")
         for root in dict.fromkeys([repository or self._directory, self._directory]):
             paths = [Path(os.path.realpath(path)) for path in free_to_change]
@@ -81,8 +83,8 @@ class TreeWatch:
             return
         self._has_changed = True
         self._note(
-            f"a trial changed {self._named(original, changed)}; later trials run in a copy of the tree as it was at "
-            "the start, and your own files stay as that trial left them"
+            f"{self._named(original, changed)} changed during a trial, so later trials run in a copy of the tree as "
+            "it was at the start; your own files are left as they are now"
         )
         if lost := [path for path in changed if path in original.listing.files and not original.can_restore(path)]:
             self._note(f"the copy has {self._named(original, lost)} as changed, since git has no earlier version")
