@@ -10,6 +10,7 @@ from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.commands.parts.conclusions import Conclusions
 from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
 from bisect_deps.commands.parts.invocation import Invocation, invoked
+from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
 from bisect_deps.commands.parts.sources import evidence_for, sources_for
@@ -35,9 +36,6 @@ from bisect_deps.report.results import command_line, describe_answer, no_changes
 from bisect_deps.search.answers import Answer, Ending
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fallbacks import search
-from bisect_deps.search.judges.metric import MetricJudge
-from bisect_deps.search.judges.noisy import NoisyJudge
-from bisect_deps.search.judges.plain import Judge, MakeJudge
 from bisect_deps.search.problem import Problem
 from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.loading import Loaded, load_recorded_sides
@@ -48,7 +46,7 @@ from bisect_deps.sides.revisions import revision_of
 from bisect_deps.trials.jobs import Check
 from bisect_deps.trials.pools.cuda import cuda_warnings
 from bisect_deps.trials.pools.gpus import Driver
-from bisect_deps.trials.refusals import refuse_other_pythons
+from bisect_deps.trials.refusals import refuse_other_pythons, why_the_trial_went_unused
 
 
 def bisect(good_side: str, bad_side: str, options: Options, listener: Listener | None) -> Result:
@@ -123,14 +121,6 @@ def _problem(invocation: Invocation, groundwork: Groundwork, good: Snapshot, bad
         return None
 
 
-def _judge_for(options: Options) -> MakeJudge:
-    if options.metric:
-        return MetricJudge
-    if options.flaky:
-        return NoisyJudge
-    return Judge
-
-
 def _warn_about_cuda(sides: Sides, driver: Driver | None, listener: Listener) -> None:
     """Warn about BAD, or else about GOOD. The two mostly have the same fault."""
     about_bad = list(cuda_warnings("BAD", sides.bad, driver))
@@ -150,13 +140,14 @@ class _Bisection:
         sides = problem.sides
         searched = frozenset(change.key.name for change in sides.changes if not change.key.builds)
         known = [KnownSide(sides.good, good), KnownSide(sides.bad, bad)]
-        self._trials: TrialParts = open_trials(invocation, groundwork, known, searched, _judge_for(invocation.options))
+        self._trials: TrialParts = open_trials(invocation, groundwork, known, searched, judge_for(invocation.options))
         self._evidence = evidence_for(invocation, groundwork, self._trials)
 
     def run(self, bad_side: str, searched: Searched) -> Searched:
         """Search, and fill in what the search came to."""
         answer = self._search(searched.old_code)
         searched = replace(searched, result=self._result(answer, bad_side), ending=answer.ending)
+        searched = replace(searched, unused=why_the_trial_went_unused(answer.sides, answer.judge.log))
         if answer.shown_by:
             searched = replace(searched, reading=answer.judge.verdict(answer.shown_by))
         if answer.ending is Ending.GOOD_FAILS:
@@ -202,8 +193,10 @@ class _Bisection:
         invocation, trials = self._invocation, self._trials
         _warn_about_cuda(self._problem.sides, trials.driver, invocation.announcer)
         sources = sources_for(invocation, self._groundwork, trials, self._evidence)
-        answer = search(self._problem, sources, _judge_for(invocation.options), old_code)
+        answer = search(self._problem, sources, judge_for(invocation.options), old_code)
         trials.scheduler.stop()
+        for test in sorted(answer.judge.flaky_tests()):
+            invocation.announcer.note(f"{test} is flaky, and was set aside: it both passed and failed on one mix")
         return answer
 
     def _conclusions(self, answer: Answer) -> Conclusions:

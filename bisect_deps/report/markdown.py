@@ -60,8 +60,11 @@ def _not_found(result: Result) -> Iterator[str]:
     yield fenced(result.reason or "")
     if result.output:
         yield fenced(result.output)
-    if result.advice:
-        yield prose(result.advice)
+    said, _, command = (result.advice or "").partition("\n")
+    if said:
+        yield prose(said)
+    if command:
+        yield fenced(command)
 
 
 def _found(result: Result) -> Iterator[str]:

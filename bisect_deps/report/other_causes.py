@@ -40,6 +40,7 @@ class Sightings:
     revision: Revision | None = None  # GOOD's
     at_revision: str | None = None  # how the canary failed there
     passes_at_revision: bool = False
+    unused: str | None = None  # what to do about a canary that never used the trial
     folder: str = ""  # the current one, from the repository's root
 
 
@@ -51,6 +52,8 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
             f"With GOOD's packages the canary passes at {revision.name} and fails today, so the cause is in your own "
             f"code. {_git_bisect(seen, options)}"
         )
+    if seen.unused:
+        return f"{_differences(seen.unsearched)} {seen.unused} {_COMMITS}".strip()
     if shortfall := _shortfall(seen, options):
         return f"{shortfall} {_differences(seen.unsearched)}".strip()
     if revision and seen.at_revision:

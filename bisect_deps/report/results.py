@@ -12,6 +12,7 @@ from bisect_deps.model.packages import Change
 from bisect_deps.model.results import Culprit, Outcome, Result
 from bisect_deps.model.sides import Sides
 from bisect_deps.report.other_causes import FAILS_ON_GOOD, NO_PACKAGE_MOVED, NOT_SEEN_ON_BAD
+from bisect_deps.report.set_aside import already_failing
 from bisect_deps.report.trials import describe_trial
 from bisect_deps.search.answers import Answer, Ending
 from bisect_deps.search.fallbacks import STAND_IN
@@ -29,7 +30,8 @@ def describe_answer(answer: Answer, culprits: list[Culprit], given: Sides) -> Re
     if sides.good_name == STAND_IN:  # trials and changes count from the user's GOOD
         sides = given
     trials = [describe_trial(run, sides, answer.judge) for run in answer.judge.log]
-    return replace(_ending(answer, culprits), trials=trials, changes=_listed(sides.changes))
+    result = _ending(answer, culprits)
+    return replace(result, trials=trials, changes=_listed(sides.changes), already_failing=already_failing(answer))
 
 
 def command_line(good: str, bad: str, options: Options) -> str:

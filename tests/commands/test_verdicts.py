@@ -49,7 +49,7 @@ def test_expect_joins_failures_that_are_worded_differently(index, project):
 
 def test_skip_on_tries_again(broken_lib):
     result = broken_lib.bisect(
-        f"[ -e once ] || {{ touch once; echo NCCL down; exit 1; }}; {IMPORT_LIB}", skip_on="NCCL"
+        f"[ -e ../once ] || {{ touch ../once; echo NCCL down; exit 1; }}; {IMPORT_LIB}", skip_on="NCCL"
     )
     assert [trial.verdict for trial in result.trials[:3]] == ["skip", "pass", "fail"]
     assert result.culprits[0].package == "lib"

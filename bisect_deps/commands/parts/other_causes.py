@@ -37,6 +37,7 @@ class Searched:
     old_code: OldCode | None = None  # where the code has changed since then
     reading: Reading | None = None  # of the side that ended the search, if one did
     failed_on_good: FailedRun | None = None
+    unused: str | None = None  # what to do about a canary that never used the trial
 
 
 SearchOn = Callable[[Pythons], Searched]
@@ -125,6 +126,7 @@ class OtherCauses:
     def _sightings(self) -> Sightings:
         """Read GOOD's failure, and try the old code if the failure leaves the question open."""
         seen = Sightings(self._unsearched, revision=self._searched.revision, folder=folder_in_repository())
+        seen = replace(seen, unused=self._searched.unused)
         if failed := self._searched.failed_on_good:
             project = Path(self._options.project or ".")
             failure = self._as_searched().signature

@@ -121,8 +121,10 @@ def _flipped(first: Reading, second: Reading) -> set[str]:
 
 
 def _is_within(test: str, selection: Sequence[str]) -> bool:
-    """Whether the selection names the test, or its file, module or class."""
-    return any(test == chosen or test.startswith((f"{chosen}::", f"{chosen}.")) for chosen in selection)
+    """Whether the selection names the test, or its folder, file, module or class."""
+    if "." in selection:  # the folder that the runner started in
+        return True
+    return any(test == chosen or test.startswith((f"{chosen}::", f"{chosen}.", f"{chosen}/")) for chosen in selection)
 
 
 def _samples(failures: Sequence[Signature]) -> list[str]:
