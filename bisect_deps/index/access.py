@@ -1,4 +1,4 @@
-"""Which indexes serve a package, and with what login. The user's settings give us those, and never versions."""
+"""Which indexes serve a package, and with what login. The user's settings give us those, and no version limits."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ class Access:
     logins: Mapping[str, str] = field(default_factory=dict)  # "user:password" by index URL
     sources: Mapping[str, str] = field(default_factory=dict)  # the index URL of each package that is tied to one
     torch_backend: str | None = None
+    prerelease: str | None = None  # as uv's --prerelease takes it
 
     def indexes_for(self, own: Indexes, name: str = "") -> Indexes:
         """Combine the indexes that a side names with the user's, and add the logins.
@@ -68,7 +69,7 @@ class Access:
         return self.logins[max(containing or on_same_host, key=len)]
 
 
-def discover(asked: Indexes, torch_backend: str | None, environ: Mapping[str, str]) -> Access:
+def discover(asked: Indexes, torch_backend: str | None, environ: Mapping[str, str], *, pre: bool = False) -> Access:
     """Read the user's settings, and join them with what the command line asks for."""
     settings = Settings.read(environ)
     asked_indexes = [Index(url) for url in (asked.index_url, *asked.extra_index_urls) if url]
@@ -79,6 +80,7 @@ def discover(asked: Indexes, torch_backend: str | None, environ: Mapping[str, st
         logins=_logins([*settings.pip_indexes, *settings.uv_indexes, *asked_indexes], environ),
         sources=_tied_packages(settings),
         torch_backend=torch_backend or environ.get("UV_TORCH_BACKEND"),
+        prerelease="allow" if pre else settings.prerelease,
     )
 
 

@@ -31,8 +31,10 @@ class Wanted:
     constraints: tuple[str, ...] = ()
     constraint_files: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # as uv's --group takes them: NAME, or FILE:NAME
     indexes: Indexes = field(default_factory=Indexes)
+    all_extras: bool = False
+    prerelease: str | None = None  # as uv's --prerelease takes it
 
 
 def compile_lock(uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: datetime | None) -> str:
@@ -62,10 +64,13 @@ def _compile(
 ) -> Reply:
     arguments = ["pip", "compile", "-", *map(os.path.abspath, wanted.files), "-p", interpreter.executable]
     arguments += ["--format", "pylock.toml", "--no-header"]
-    for file in wanted.files:
-        if file.endswith("pyproject.toml"):
-            arguments += [f"--extra={extra}" for extra in wanted.extras]
-            arguments += [f"--group={file}:{group}" for group in wanted.groups]
+    arguments += [f"--group={group}" for group in wanted.groups]
+    if wanted.all_extras:
+        arguments.append("--all-extras")
+    else:
+        arguments += [f"--extra={extra}" for extra in wanted.extras]
+    if wanted.prerelease:
+        arguments.append(f"--prerelease={wanted.prerelease}")
     if instant:
         arguments += ["--exclude-newer", timestamp(instant)]
         arguments += [f"--exclude-newer-package={name}=false" for name in sorted(uv.undated)]

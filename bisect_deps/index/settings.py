@@ -1,4 +1,4 @@
-"""The user's settings for uv and pip, as far as they are about reaching an index."""
+"""The user's settings for uv and pip, as far as they are about reaching an index or allowing pre-releases."""
 
 from __future__ import annotations
 
@@ -62,6 +62,7 @@ class Settings:
     pip_indexes: list[Index] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)
     no_index: bool = False
+    prerelease: str | None = None  # as uv's --prerelease takes it
     tied: dict[str, str] = field(default_factory=dict)  # a package, and the name of its index
 
     @classmethod
@@ -81,12 +82,14 @@ class Settings:
         for variable in ("UV_INDEX", "UV_EXTRA_INDEX_URL"):
             self.uv_indexes += _parse_indexes(environ.get(variable, ""), default=False)
         self.find_links += [link for link in environ.get("UV_FIND_LINKS", "").split(",") if link]
+        self.prerelease = environ.get("UV_PRERELEASE")
 
     def _add_uv_file(self, path: Path) -> None:
         table = read_uv_table(path)
         table.update(table.get("pip", {}))  # we run `uv pip`, for which that section outranks the rest
         folder = path.absolute().parent
         self._add_uv_indexes(table, folder)
+        self.prerelease = self.prerelease or table.get("prerelease")
         for package, source in table.get("sources", {}).items():
             if isinstance(source, dict) and "index" in source:
                 self.tied.setdefault(normalise(package), source["index"])

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from bisect_deps.index.uv import Reply, Uv, timestamp
@@ -26,6 +27,13 @@ class Order:
 
     package: Package
     tools: frozenset[Package] = frozenset()  # to build it with; without any, the build chooses its own
+
+    @property
+    def has_own_tools(self) -> bool:
+        """Whether it is built apart from uv's cache, with tools that we choose or want to learn."""
+        if self.package.is_local:
+            return bool(self.tools or self.package.as_of)
+        return self.package.is_built
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class Attempt:
         return folders.get(package.name, "")
 
     def _build_tools(self) -> Tools:
-        if self.batch[0].package.is_built:
+        if self.batch[0].has_own_tools:
             return tools_in(self.reply.log)
         return ()
 
@@ -102,11 +110,11 @@ class Installer:
         # uv's copy may be older than the index's page, the project's tree or the folder's wheel.
         if thorough or first.is_local or indexes.no_index:
             arguments.append("--refresh")
-        if first.is_built:
+        if batch[0].has_own_tools:
             arguments += self._prepare_build(batch[0].tools, prefix)
 
         requirements = "\n".join(_requirement_line(order.package) for order in batch)
-        with _tree_left_clean(first):
+        with trees_left_clean([first.path] if first.is_local else []):
             return Attempt(batch, prefix, self.uv.run(arguments, indexes, requirements))
 
     def _prepare_build(self, tools: frozenset[Package], prefix: Path) -> list[str | Path]:
@@ -146,18 +154,27 @@ def _is_other_version(contents: Contents, package: Package) -> bool:
     return asked != installed and asked.public != installed.public
 
 
+def extras_of_build(uv: Uv, python: str, project: Path, instant: datetime | None) -> list[str]:
+    """Build a local project, and return the extras that its metadata provides. Raise if it does not build."""
+    package = Package("project", url=project.as_uri(), as_of=instant)
+    with tempfile.TemporaryDirectory(prefix="bisect-deps-") as scratch:
+        attempt = Installer(uv, python, Path(scratch)).install([Order(package)], thorough=False)
+        if not attempt.reply.ok:
+            raise BisectError(f"cannot build {project}:\n{attempt.reply.message}")
+        contents = attempt.installed()[package.name]
+        return [normalise(extra) for extra in contents.metadata.get_all("Provides-Extra") or []]
+
+
 @contextmanager
-def _tree_left_clean(package: Package) -> Iterator[None]:
-    """Remove the folders that setuptools leaves in a local project that it builds."""
-    before = _litter_in(package)
+def trees_left_clean(projects: Sequence[Path]) -> Iterator[None]:
+    """Remove the folders that setuptools leaves in the local projects that it builds."""
+    before = _litter_in(projects)
     try:
         yield
     finally:
-        for path in _litter_in(package) - before:
+        for path in _litter_in(projects) - before:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def _litter_in(package: Package) -> set[Path]:
-    if not package.is_local:
-        return set()
-    return {path for pattern in _SETUPTOOLS_LITTER for path in package.path.glob(pattern)}
+def _litter_in(projects: Sequence[Path]) -> set[Path]:
+    return {path for project in projects for pattern in _SETUPTOOLS_LITTER for path in project.glob(pattern)}

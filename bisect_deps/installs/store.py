@@ -39,7 +39,7 @@ class Store:
         """Fetch the packages that a mix installs. Each build uses the mix's tools for it."""
         orders = []
         for package in mix.installed:
-            if package.is_built:
+            if package.is_built or package.is_local:
                 orders.append(Order(package, mix.tools_for(package.name)))
             else:
                 orders.append(Order(package))

@@ -66,7 +66,7 @@ class Options:
     extra: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "NAME",
-        "An extra to install from a universal lock.",
+        "An extra of the project to install.",
         many=True,
         commands=_WITH_DIFF,
         recorded=True,
@@ -79,6 +79,20 @@ class Options:
         commands=_WITH_DIFF,
         recorded=True,
     )
+    all_extras: bool = flag(Section.ENVIRONMENT, "Install every extra.", commands=_WITH_DIFF, recorded=True)
+    all_groups: bool = flag(Section.ENVIRONMENT, "Install every dependency group.", commands=_WITH_DIFF, recorded=True)
+    package: tuple[str, ...] = option(
+        Section.ENVIRONMENT,
+        "NAME",
+        "A member of a uv workspace, in place of its root.",
+        many=True,
+        commands=_WITH_DIFF,
+        recorded=True,
+    )
+    all_packages: bool = flag(
+        Section.ENVIRONMENT, "Install every member of a uv workspace.", commands=_WITH_DIFF, recorded=True
+    )
+    pre: bool = flag(Section.ENVIRONMENT, "Allow pre-releases.", commands=_WITH_DIFF, recorded=True)
     project: str | None = option(
         Section.ENVIRONMENT, "PATH", "Install this project into each trial.", kind=Kind.PATH, recorded=True
     )
@@ -225,6 +239,8 @@ class Options:
             raise BisectError("--metric needs a group around the number, as in 'accuracy=([0-9.]+)'")
         if self.canary and self.recipe:
             raise BisectError("give --canary or --recipe, not both")
+        if self.package and self.all_packages:
+            raise BisectError("give --package or --all-packages, not both")
         if self.outputs.count("-") > 1:
             raise BisectError("only one of --json, --markdown and --patch can go to stdout")
 

@@ -27,10 +27,11 @@ ADDED = ""  # in `Record.was`: the pin added this entry
 UNTOUCHED = "="  # in `Record.was`: the pin left this entry as it was
 MARKER = "# bisect-deps:"
 
-_RECORDED = [declaration for declaration in DECLARATIONS.values() if declaration.recorded]
+_RENAMED = {"package": "member"}  # options whose own name is a key of the culprit
+_RECORDED = {_RENAMED.get(each.key, each.key): each for each in DECLARATIONS.values() if each.recorded}
 _CULPRIT_KEYS = ("package", "first-bad", "with", "change", "bad", "consumer", "consumer-version", "threshold", "bad-is")
 _EDIT_KEYS = ("dir", "pin", "was", "made")
-_KNOWN_KEYS = {"v", *_CULPRIT_KEYS, *_EDIT_KEYS, *(declaration.key for declaration in _RECORDED)}
+_KNOWN_KEYS = {"v", *_CULPRIT_KEYS, *_EDIT_KEYS, *_RECORDED}
 
 # A backslash before another, before n or U, or before a character that may itself be escaped.
 _AMBIGUOUS_BACKSLASH = re.compile(r"\\(?=[\\nU]|[^ -~])")
@@ -100,9 +101,9 @@ def _pairs(record: Record) -> Iterator[tuple[str, object]]:
     if record.threshold:
         yield "threshold", repr(record.threshold.value)
         yield "bad-is", "higher" if record.threshold.bad_is_higher else "lower"
-    for declaration in _RECORDED:
+    for key, declaration in _RECORDED.items():
         for value in _option_values(declaration, record.options.get(declaration.name)):
-            yield declaration.key, value
+            yield key, value
     yield "dir", record.directory
     for pin in record.pins:
         yield "pin", f"{pin.name}:{pin.specifier or '@'}"
@@ -192,7 +193,7 @@ def _check_format(words: _Words) -> None:
 
 
 def _record(words: _Words) -> Record:
-    options = {each.name: _option(each, words[each.key]) for each in _RECORDED if each.key in words}
+    options = {each.name: _option(each, words[key]) for key, each in _RECORDED.items() if key in words}
     last = {key: values[-1] for key, values in words.items()}
     return Record(
         package=last["package"],

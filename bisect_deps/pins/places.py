@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from bisect_deps.model.errors import BisectError, input_error
-from bisect_deps.model.options import Options
+from bisect_deps.model.options import Options, names_in
 from bisect_deps.pins.editor import Arrival, Editor, Entry
 from bisect_deps.pins.editors import all_editors
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.files import open_editor
 from bisect_deps.pins.forms import Habit
 from bisect_deps.pins.specifiers import is_exact
+from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.recognition import relock_command
+from bisect_deps.snapshots.target import Target
 
 NEW_FILE = Path("constraints.txt")
 _LARGEST_LOCK = 64 * 1024 * 1024  # bytes; a larger side is a log, and is not worth reading for a header
@@ -38,8 +41,9 @@ def places_for(arrivals: Sequence[Arrival], options: Options, bad_side: str) -> 
         return [[Path(name) for name in options.pin_in]]
     edits = Edits()
     sources = _editable([*map(Path, options.requirements), *_sources_of(Path(bad_side))], edits)
+    members = _editable(_chosen_members(options), edits)
     usual = _editable(list(_usual_files(Path(options.project or "."))), edits)
-    files = list(dict.fromkeys([*sources, *usual]))
+    files = list(dict.fromkeys([*members, *sources, *usual]))
     published = [editor for editor in files if any(editor.publishes(arrival) for arrival in arrivals)]
     reaching = [editor for editor in files if _reaches(edits, editor, arrivals)]
     places: list[Place] = []
@@ -104,6 +108,15 @@ def _reaches(edits: Edits, editor: Editor, arrivals: Sequence[Arrival]) -> bool:
 def _pins_any(edits: Edits, editor: Editor, arrivals: Sequence[Arrival]) -> bool:
     pinned = {entry.name for entry in _entries(edits, editor) if is_exact(entry.requirement.specifier)}
     return any(arrival.name in pinned for arrival in arrivals)
+
+
+def _chosen_members(options: Options) -> list[Path]:
+    """Return the pyproject.toml of each member of the workspace that --package or --all-packages chooses."""
+    if not options.package and not options.all_packages:
+        return []
+    target = Target(dict, members=tuple(names_in(*options.package)), all_members=options.all_packages)
+    here = Layout(Path(os.path.abspath(options.project or "."), "pyproject.toml"))
+    return [Path(os.path.relpath(member.file)) for member in here.chosen_members(target)]
 
 
 def _usual_files(project: Path) -> Iterator[Path]:

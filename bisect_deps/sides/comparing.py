@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from bisect_deps.model.diffs import Difference
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Snapshot, align
 from bisect_deps.model.sides import Sides
+from bisect_deps.snapshots.collector import lacking_in
 
 
 def comparable(good: Snapshot, bad: Snapshot) -> Sides:
     """Return the two mixes, differing only where the sides really do. The project is the same tree in both."""
+    _refuse_unknown_parts(good, bad)
     old, new = good.mix, bad.mix
     for package in [*new.installed, *old.installed]:
         twins = [twin for twin in (new.get(package.key), old.get(package.key)) if twin]
@@ -32,6 +35,14 @@ def unsearched(good: Snapshot, bad: Snapshot) -> list[Difference]:
             if on_good != on_bad:
                 found.append(Difference(f"conda package {name}", on_good, on_bad))
     return sorted(found, key=lambda difference: difference.what)
+
+
+def _refuse_unknown_parts(good: Snapshot, bad: Snapshot) -> None:
+    """Raise if an extra or a group was asked for that neither side has."""
+    in_good = lacking_in(good)
+    for name, note in lacking_in(bad).items():
+        if name in in_good:
+            raise BisectError(note)
 
 
 def _is_within(version: str, series: str) -> bool:

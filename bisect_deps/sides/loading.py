@@ -38,7 +38,15 @@ def target_for(options: Options, pythons_markers: Callable[[], Mapping[str, str]
         this_machine = {name: str(value) for name, value in default_environment().items()}
         return {**this_machine, **pythons_markers()}
 
-    return Target(markers, tuple(names_in(*options.extra)), tuple(names_in(*options.group)))
+    return Target(
+        markers,
+        extras=tuple(names_in(*options.extra)),
+        groups=tuple(names_in(*options.group)),
+        members=tuple(names_in(*options.package)),
+        all_extras=options.all_extras,
+        all_groups=options.all_groups,
+        all_members=options.all_packages,
+    )
 
 
 def load_recorded_sides(good: str, bad: str, options: Options, uv: Uv, listener: Listener) -> Loaded:

@@ -15,8 +15,10 @@ from bisect_deps.model.sides import Sides
 from bisect_deps.search.problem import Problem
 from bisect_deps.sides.build_tools import with_build_tools
 from bisect_deps.sides.comparing import comparable
+from bisect_deps.sides.own_build import with_own_build_tools
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.sides.waypoints import Waypoints
+from bisect_deps.snapshots.instants import is_instant
 
 AFTER_YOUNGEST_RELEASE = timedelta(hours=1)
 
@@ -36,6 +38,8 @@ class Preparer:
         sides = self._told_apart_by_hashes(sides, good)
         sides = self._with_held_packages(sides)
         sides = self._with_files_of_their_day(sides, good, bad)
+        if good.instant and is_instant(good.source):
+            sides = with_own_build_tools(sides, good.instant, self._instant_of_bad(bad), self._store, self._listener)
         sides = self._with_build_tools(sides)
         if options.no_wheel_libs:
             sides = Sides(replace(sides.good, wheel_libs=False), replace(sides.bad, wheel_libs=False))
@@ -90,7 +94,7 @@ class Preparer:
         """Date GOOD's packages that no longer build, or all of them with --by time. BAD's copies get BAD's date."""
         self._listener.working(f"fetching {len(sides.good.packages | sides.bad.packages)} releases")
         both = [*sides.good.installed, *sides.bad.installed]
-        fetched = self._store.fetch(package for package in both if not package.is_built)
+        fetched = self._store.fetch(package for package in both if not package.is_built and not package.is_local)
         by_time = self._options.by == "time"
         to_date = [package for package in sides.good.installed if not package.file and not package.url]
         if not by_time:

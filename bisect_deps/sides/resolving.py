@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.releases import Releases
 from bisect_deps.index.resolving import Unresolvable, Wanted, compile_lock
 from bisect_deps.index.uv import Uv, timestamp
+from bisect_deps.installs.installer import extras_of_build, trees_left_clean
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Indexes, Package, Snapshot
 from bisect_deps.sides.loading import needs_resolving
+from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
+from bisect_deps.snapshots.collector import no_such
+from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.instants import parse_instant, parse_release
+from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.opening import open_document
-from bisect_deps.snapshots.requirements import indexes_of
+from bisect_deps.snapshots.requirements import allows_prereleases, indexes_of
 from bisect_deps.snapshots.resolution import ResolvedPackage, read_resolution
 from bisect_deps.snapshots.sides import read_side
 from bisect_deps.snapshots.target import Target
@@ -27,6 +33,7 @@ from bisect_deps.snapshots.target import Target
 # A release's lockstep companions may follow it by a little.
 AFTER_UPLOAD = (timedelta(seconds=1), timedelta(hours=1), timedelta(days=1), timedelta(days=7))
 PROJECT_FILE_SUFFIXES = (".toml", ".py", ".cfg")
+_UNKNOWN_EXTRA = re.compile(r"Requested extras? not found")
 
 
 @dataclass(frozen=True)
@@ -46,26 +53,26 @@ class Resolver:
         self.listener.working(f"resolving {side}")
         if release := parse_release(side):
             snapshot = self.with_release(release)
-        elif self._requirement_files():
+        elif self.options.requirements or self._projects:
             snapshot = self.as_of(self.instant(side))
         else:
             raise BisectError(f"{side} is an instant, so say what to resolve as of then: -r requirements.txt")
         if self.uv.undated:
             names = ", ".join(sorted(self.uv.undated))
             self.listener.note(f"held at their newest release, since their index gives no upload times: {names}")
-        return replace(snapshot, source=side)
+        return replace(snapshot, source=side, notes=self._notes_on_unused_parts())
 
     def instant(self, text: str) -> datetime:
         return parse_instant(text, self.now())
 
     def as_of(self, instant: datetime | None) -> Snapshot:
         """Resolve the project's requirements as of an instant."""
-        return self.resolve(self.wanting(self._requirement_files()), instant)
+        return self.resolve(self._wanted, instant)
 
     def with_release(self, release: Package) -> Snapshot:
         """Resolve the project's requirements with this release, as of its upload unless --as-of says otherwise."""
         extras = f"[{','.join(sorted(release.extras))}]" if release.extras else ""
-        wanted = self.wanting(self._requirement_files(), [f"{release.name}{extras}=={release.version}"])
+        wanted = replace(self._wanted, lines=(f"{release.name}{extras}=={release.version}", *self._wanted.lines))
         if self.options.as_of:
             return self.resolve(wanted, self.instant(self.options.as_of))
         file = self.releases.preferred_file(self.releases.files_of(replace(release, indexes=wanted.indexes)))
@@ -76,34 +83,71 @@ class Resolver:
                 return self.resolve(wanted, file.uploaded + delay)
         return self.resolve(wanted, file.uploaded + AFTER_UPLOAD[-1])
 
-    def wanting(self, files: Iterable[str], lines: Iterable[str] = ()) -> Wanted:
-        """Describe a resolution of these files and lines. The first file that names indexes supplies them."""
-        documents = [open_document(file) for file in files]
-        plain_files = [document for document in documents if not document.name.endswith(PROJECT_FILE_SUFFIXES)]
-        named = [indexes_of(document, self.target) for document in plain_files]
-        return Wanted(
-            files=tuple(document.name for document in documents),
-            lines=tuple(lines),
-            extras=self.target.extras,
-            groups=self.target.groups,
-            indexes=next((indexes for indexes in named if indexes != Indexes()), Indexes()),
-        )
-
     def resolve(self, wanted: Wanted, instant: datetime | None) -> Snapshot:
-        lock = compile_lock(self.uv, self.python, wanted, instant)
+        try:
+            with trees_left_clean([project.folder for project in self._projects]):
+                lock = compile_lock(self.uv, self.python, wanted, instant)
+        except Unresolvable as error:
+            if _UNKNOWN_EXTRA.search(str(error)):
+                self._refuse_unknown_extras(instant)
+            raise
         resolution = read_resolution(lock, replace(self.target, extras=(), groups=()))
         packages = tuple(self._as_installed(resolved, wanted.indexes, instant) for resolved in resolution)
         if not instant:
             return Snapshot("now", packages)
         return Snapshot(timestamp(instant), packages, instant=instant)
 
-    def _requirement_files(self) -> tuple[str, ...]:
-        if self.options.requirements or not self.options.project:
-            return self.options.requirements
-        pyproject = os.path.join(self.options.project, "pyproject.toml")
-        if os.path.isfile(pyproject):
-            return (pyproject,)
-        return ()
+    @property
+    def allows_prereleases(self) -> bool:
+        """Whether --pre, a requirements file or uv's settings allow pre-releases of every package."""
+        if self.uv.access.prerelease == "allow":
+            return True
+        with suppress(BisectError):  # a file that we cannot read is refused if a side is resolved from it
+            return any(allows_prereleases(document, self.target) for document in self._plain_files)
+        return False
+
+    @cached_property
+    def _projects(self) -> list[Layout]:
+        files = self.options.requirements
+        if not files and not self.options.project and self.target.chooses_members:
+            files = ("pyproject.toml",)
+        for file in filter(is_project_file, files):
+            open_document(file)  # raises if it cannot be read
+        return chosen_projects(files, self.options.project, self.target)
+
+    @cached_property
+    def _plain_files(self) -> list[Document]:
+        files = self.options.requirements
+        return [open_document(file) for file in files if not file.endswith(PROJECT_FILE_SUFFIXES)]
+
+    @cached_property
+    def _wanted(self) -> Wanted:
+        """What the -r files and the project ask for. The first file that names indexes supplies them."""
+        named = [indexes_of(document, self.target) for document in self._plain_files]
+        wanted = Wanted(
+            files=tuple(open_document(file).name for file in self.options.requirements if not is_project_file(file)),
+            indexes=next((indexes for indexes in named if indexes != Indexes()), Indexes()),
+            prerelease="allow" if self.allows_prereleases else self.uv.access.prerelease,
+        )
+        return with_projects(wanted, self._projects, self.target)
+
+    def _notes_on_unused_parts(self) -> tuple[str, ...]:
+        """Note the extras and groups that were asked for where there is no project. The other side may have them."""
+        if self._projects:
+            return ()
+        owner = " or ".join(self.options.requirements) or "a side without -r or --project"
+        notes = [no_such(owner, "extra", name, []) for name in self.target.extras]
+        notes += [no_such(owner, "group", name, []) for name in self.target.groups]
+        return tuple(notes)
+
+    def _refuse_unknown_extras(self, instant: datetime | None) -> None:
+        """Build the projects whose extras are computed, and raise an error that lists those."""
+        known = []
+        for project in self._projects:
+            known += project.extras
+            if not project.lists_its_extras:
+                known += extras_of_build(self.uv, self.python.executable, project.folder, instant)
+        refuse_unknown("extra", self.target.extras, known, self._projects)
 
     def _as_installed(self, resolved: ResolvedPackage, indexes: Indexes, instant: datetime | None) -> Package:
         """Return the package, tied to the file that an installer would have taken at that instant."""

@@ -14,6 +14,7 @@ from bisect_deps.model.packages import Change, Key, Mix, Package, Snapshot
 from bisect_deps.model.sides import Sides
 from bisect_deps.search.problem import Waypoint
 from bisect_deps.sides.build_tools import with_build_tools
+from bisect_deps.sides.own_build import build_as_of
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.snapshots.instants import is_instant, parse_release
 
@@ -49,17 +50,22 @@ class Waypoints:
             return None
         mix = mix.swap({Key(name): like.named(name) for name in self.resolver.options.held})
         mix = with_build_tools(mix, self.store, self.resolver.listener)
+        projects = [package for package in like.packages if package.editable or package.is_local]
+        for project in projects:
+            if waypoint.instant and like.tools_for(project.name):
+                build = build_as_of(project, waypoint.instant, self.store, self.resolver.listener)
+                mix = mix.having(build.tools if build else ())
         extra_tools = [tool for tool in mix.packages if tool.builds and not like.get(tool.key)]
         missing_tools = [tool for tool in like.packages if tool.builds and not mix.get(tool.key)]
-        projects = [package for package in like.packages if package.editable]
         mix = mix.swap({tool.key: None for tool in extra_tools})
         return mix.having([*missing_tools, *projects])
 
     def _releases_between(self, first: Package, last: Package) -> tuple[Waypoint, ...]:
         change = Change(first, last)
+        has_prerelease = releases.is_prerelease(first) or releases.is_prerelease(last)
         eligible = releases.eligible(
             self.resolver.releases.for_change(change),
-            prereleases=releases.is_prerelease(first) or releases.is_prerelease(last),
+            prereleases=has_prerelease or self.resolver.allows_prereleases,
             yanked=self.resolver.options.include_yanked,
         )
         between = releases.between(eligible, change)

@@ -11,6 +11,19 @@ from bisect_deps.model.packages import Package, Snapshot, normalise, parse_versi
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.requirement_lines import NAME
 
+_NO_SUCH = re.compile(r" has no (?:extra|group) ('.*'); it has: ")
+
+
+def no_such(owner: str, kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that a file lacks an extra, group or member that was asked for, and list those that it has."""
+    choices = ", ".join(sorted(set(known))) or "none"
+    return f"{owner} has no {kind} {name!r}; it has: {choices}"
+
+
+def lacking_in(snapshot: Snapshot) -> dict[str, str]:
+    """Return the notes about extras and groups that a side lacks, by the name that was asked for."""
+    return {found[1]: note for note in snapshot.notes if (found := _NO_SUCH.search(note))}
+
 
 @dataclass(frozen=True)
 class Place:
@@ -49,9 +62,8 @@ class Collector:
     def warn_of_unknown(self, kind: str, asked: Iterable[str], known: Iterable[str]) -> None:
         """Note each group or extra that was asked for and is not known. It may exist on the other side only."""
         known_names = {normalise(name) for name in known}
-        choices = ", ".join(sorted(known_names)) or "none"
         for name in sorted(set(asked) - known_names):
-            self.notes.append(f"{self.document.name} has no {kind} {name!r}; it has: {choices}")
+            self.notes.append(no_such(self.document.name, kind, name, known_names))
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.document.name, tuple(self.packages.values()), tuple(self.notes), self.facts)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -67,10 +68,10 @@ class Document:
             line = self.text.count("\n", 0, self.text.index(near)) + 1
         return input_error(self.name, line or 1, cause)
 
-    def pyproject(self) -> Table:
-        """Return the pyproject.toml beside this file, or an empty table if there is none."""
+    def pyproject(self, folder: str = ".") -> Table:
+        """Return the pyproject.toml beside this file or in a folder beside it, or an empty table if there is none."""
         try:
-            beside = self.sibling("pyproject.toml")
+            beside = self.sibling(posixpath.normpath(f"{folder}/pyproject.toml"))
         except BisectError:
             return {}
         return beside.toml

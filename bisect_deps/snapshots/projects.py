@@ -9,11 +9,12 @@ from bisect_deps.model.packages import normalise
 from bisect_deps.snapshots.requirement_lines import NAME
 from bisect_deps.textfile import parse_toml, read_text
 
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NAME_SETTING = re.compile(rf"\bname\s*=\s*['\"]?({NAME})")  # name = lib, or name="lib"
 
 
 def is_project(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    return any((folder / name).is_file() for name in PROJECT_FILES)
 
 
 def project_name(folder: Path) -> str:

@@ -48,7 +48,6 @@ _LONG_NAMES = {
 _IGNORED_OPTIONS = {
     "--no-binary",
     "--only-binary",
-    "--pre",
     "--prefer-binary",
     "--require-hashes",
     "--trusted-host",
@@ -87,13 +86,21 @@ def indexes_of(document: Document, target: Target) -> Indexes:
     return reader.indexes
 
 
+def allows_prereleases(document: Document, target: Target) -> bool:
+    """Whether a file or one of its includes has a `--pre` line, which uv passes over."""
+    reader = RequirementsReader(target)
+    list(reader.read(document))
+    return reader.allows_prereleases
+
+
 class RequirementsReader:
-    """Reads a file and those that it includes. `indexes` and `python` are complete once `read` is exhausted."""
+    """Reads a file and those that it includes. Its attributes are complete once `read` is exhausted."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.indexes = Indexes()
         self.python: str | None = None  # the version that pip-compile ran on
+        self.allows_prereleases = False
         self._includes = 0
 
     def read(self, document: Document) -> Iterator[Listed]:
@@ -123,6 +130,8 @@ class RequirementsReader:
                 yield from self._requirement(option.value, place, inclusion, editable=True)
             elif option.name in ("--requirement", "--constraint"):
                 yield from self._include(option, place, inclusion)
+            elif option.name == "--pre":
+                self.allows_prereleases = True
             elif option.name not in _IGNORED_OPTIONS:
                 self.indexes = _with_index_option(self.indexes, option, place.document)
 

@@ -47,7 +47,7 @@ class Invocation:
 def invoked(options: Options, listener: Listener | None) -> Iterator[Invocation]:
     """Start a command. Clean up on every way out, and keep credentials out of errors."""
     environ = dict(os.environ)
-    uv = Uv(access.discover(options.indexes, options.torch_backend, environ))
+    uv = Uv(access.discover(options.indexes, options.torch_backend, environ, pre=options.pre))
     redactor = Redactor(environ)
     for value in options.given().values():
         redactor.learn(str(value))

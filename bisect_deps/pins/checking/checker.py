@@ -136,7 +136,7 @@ class _Check:
             relocked = self.relocking.relock(locker, self.contents)
             if part.project.workspace is part.project:  # otherwise the lock speaks for more than this member
                 self._take_packages_from(locker.lock)
-        for each in part.installed:
+        for each in part.installed(self.target):
             if package := each.package:
                 self.packages[package.name] = package
 

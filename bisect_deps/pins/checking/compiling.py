@@ -15,8 +15,11 @@ import tomlkit
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.resolving import Unresolvable, Wanted
 from bisect_deps.index.uv import Reply, Uv
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package
 from bisect_deps.pins.checking.scratch import PROJECT_FILES, Scratch
+from bisect_deps.snapshots.opening import open_document
+from bisect_deps.snapshots.requirements import allows_prereleases
 from bisect_deps.snapshots.resolution import read_resolution
 from bisect_deps.snapshots.target import Target
 from bisect_deps.textfile import parse_toml
@@ -75,6 +78,10 @@ class Compiler:
         arguments += [f"--group={group}" for group in wanted.groups]  # of the project in the install's folder
         if any(Path(file).name in PROJECT_FILES for file in wanted.files):
             arguments += [f"--extra={extra}" for extra in wanted.extras]
+        if any(self._allows_prereleases(file) for file in wanted.files):
+            arguments.append("--prerelease=allow")
+        elif self.uv.access.prerelease:
+            arguments.append(f"--prerelease={self.uv.access.prerelease}")
         if install.oldest_python:
             arguments += ["--universal", "--python-version", install.oldest_python]
 
@@ -82,6 +89,14 @@ class Compiler:
         folder.mkdir(parents=True, exist_ok=True)
         lines = self.scratch.redirected("\n".join(wanted.lines))
         return self.uv.run(arguments, self.uv.access.indexes_for(wanted.indexes), lines, folder)
+
+    def _allows_prereleases(self, file: str) -> bool:
+        if file.endswith((".toml", ".py", ".cfg")):
+            return False
+        try:
+            return allows_prereleases(open_document(file), self.target)
+        except BisectError:  # uv is the judge of a line that we cannot read
+            return False
 
     def _settings(self, install: Install) -> str:
         settings = dict(install.settings)

@@ -87,7 +87,8 @@ def _is_of_plain_file(install: Install) -> bool:
 
 def _entries_of(editor: Editor, target: Target) -> Wanted:
     """Return the entries of a template or a copy of a pyproject.toml, which no tool reads under that name."""
-    chosen = (None, *target.extras, *target.groups)
+    parts = [entry.group for entry in editor.entries() if entry.group]
+    chosen = (None, *target.extras_among(parts), *target.groups_among(parts))
     entries = [entry for entry in editor.entries() if entry.group in chosen and not entry.for_builds]
     return Wanted(
         lines=tuple(str(entry.requirement) for entry in entries if not entry.is_constraint),

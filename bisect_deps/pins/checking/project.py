@@ -1,199 +1,30 @@
-"""A folder with a pyproject.toml, setup.py or setup.cfg: its tool, its workspace, its extras and groups."""
+"""A project as it is once the edits are made."""
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 
-from bisect_deps.model.packages import Indexes, Package, normalise, parse_version
-from bisect_deps.model.specifiers import from_poetry
-from bisect_deps.pins.checking.poetry_tables import lowest_allowed
+from bisect_deps.model.packages import normalise
 from bisect_deps.pins.edits import Edits
 from bisect_deps.snapshots.document import Table
-from bisect_deps.snapshots.projects import project_name
-from bisect_deps.textfile import decode, parse_toml, read_text
+from bisect_deps.snapshots.layout import Layout
+from bisect_deps.textfile import decode, parse_toml
 
 
 @dataclass(frozen=True)
-class Project:
-    file: Path  # the user's, and absolute
+class Project(Layout):
     edits: Edits
 
     @property
-    def folder(self) -> Path:
-        return self.file.parent
-
-    @property
-    def pyproject(self) -> Path:
-        return self.folder / "pyproject.toml"
-
-    @cached_property
-    def document(self) -> Table:
-        """The pyproject.toml, as edited. It is empty if there is none."""
-        for editor in self.edits.changed:
-            if editor.path.resolve() == self.pyproject.resolve():
-                return parse_toml(decode(editor.content), str(self.pyproject))
-        if self.pyproject.is_file():
-            return parse_toml(read_text(self.pyproject), str(self.pyproject))
-        return {}
-
-    @property
-    def metadata(self) -> Table:
-        return dict(self.document.get("project", {}))
-
-    def settings(self, tool: str) -> Table:
-        return dict(self.document.get("tool", {}).get(tool, {}))
-
-    @cached_property
-    def workspace(self) -> Project:
-        """The root of the uv workspace that this project is a member of, or else the project itself."""
-        for folder in self.folder.parents:
-            above = Project(folder / "pyproject.toml", self.edits)
-            if self.folder in [member.folder for member in above.members]:
-                return above
-        return self
-
-    @cached_property
-    def members(self) -> list[Project]:
-        """The other projects of the workspace whose root this is."""
-        workspace = self.settings("uv").get("workspace", {})
-        folders = self._matching(workspace.get("members", [])) - self._matching(workspace.get("exclude", []))
-        files = [folder / "pyproject.toml" for folder in sorted(folders - {self.folder})]
-        return [Project(file, self.edits) for file in files if file.is_file()]
-
-    @cached_property
-    def tool(self) -> str | None:
-        """The tool that manages the project. A lock is better evidence of that than a table of settings."""
-        for tool in "uv", "poetry", "pdm":
-            if (self.workspace.folder / f"{tool}.lock").is_file():
-                return tool
-        for tool in "poetry", "uv", "pdm":
-            if tool in self.workspace.document.get("tool", {}):
-                return tool
-        return None
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether the folder has no package of its own, but only members or dependency groups."""
-        if self.metadata or self.settings("poetry") or self.file.name != "pyproject.toml":
-            return False
-        has_build = "build-system" in self.document or (self.folder / "setup.py").is_file()
-        return not has_build and not (self.folder / "setup.cfg").is_file()
-
-    @property
-    def has_poetry_metadata(self) -> bool:
-        """Whether the dependencies are in `[tool.poetry]` alone."""
-        return bool(self.settings("poetry")) and "dependencies" not in self.metadata
-
-    @property
-    def package(self) -> Package | None:
-        """The project as its tool installs it, or None if that installs only its dependencies."""
-        if self.tool == "poetry":
-            is_installed = self.settings("poetry").get("package-mode", True)
-        elif self.tool == "pdm":
-            is_installed = self.settings("pdm").get("distribution", "build-system" in self.document)
-        else:
-            has_build = "build-system" in self.document or self.file.name != "pyproject.toml"
-            is_installed = self.settings("uv").get("package", has_build)
-        if not is_installed:
-            return None
-        return Package(project_name(self.folder), url=self.folder.as_uri(), editable=True)
-
-    @property
     def extras(self) -> list[str]:
-        names = [*self.metadata.get("optional-dependencies", {}), *self.settings("poetry").get("extras", {})]
-        names += self.settings("setuptools").get("dynamic", {}).get("optional-dependencies", {})
+        """The extras, with those that an editor can read in a setup.py or setup.cfg."""
+        names = super().extras
         if self.file.name != "pyproject.toml":
             names += [entry.group for entry in self.edits.open(self.file).entries() if entry.group]
         return sorted(set(map(normalise, names)))
 
-    @property
-    def standard_groups(self) -> list[str]:
-        """The groups that uv reads for itself."""
-        names = list(self.document.get("dependency-groups", {}))
-        if "dev-dependencies" in self.settings("uv"):
-            names.append("dev")
-        return sorted(set(map(normalise, names)))
-
-    @property
-    def poetry_groups(self) -> dict[str, Table]:
-        groups = {normalise(name): group for name, group in self.settings("poetry").get("group", {}).items()}
-        if old_style := self.settings("poetry").get("dev-dependencies"):
-            groups["dev"] = {"dependencies": {**old_style, **groups.get("dev", {}).get("dependencies", {})}}
-        return groups
-
-    @property
-    def pdm_groups(self) -> dict[str, list[str]]:
-        return {normalise(name): lines for name, lines in self.settings("pdm").get("dev-dependencies", {}).items()}
-
-    @property
-    def pdm_overrides(self) -> list[str]:
-        lines = []
-        for name, value in self.settings("pdm").get("resolution", {}).get("overrides", {}).items():
-            if "://" in value:
-                lines.append(f"{name} @ {value}")
-            elif parse_version(value):
-                lines.append(f"{name}=={value}")
-            else:
-                lines.append(name + value)
-        return lines
-
-    @property
-    def groups(self) -> list[str]:
-        return sorted({*self.standard_groups, *self.poetry_groups, *self.pdm_groups})
-
-    @property
-    def default_groups(self) -> list[str]:
-        """The groups that the project's tool installs unless it is told otherwise."""
-        if self.tool == "poetry":
-            return [name for name in self.groups if not self.poetry_groups.get(name, {}).get("optional")]
-        chosen = self.settings("uv").get("default-groups", ["dev"])
-        if self.tool == "pdm" or chosen == "all":
-            return self.groups
-        return [name for name in self.groups if name in map(normalise, chosen)]
-
-    @property
-    def oldest_python(self) -> str | None:
-        declared = self.metadata.get("requires-python") or self.settings("poetry").get("dependencies", {}).get("python")
-        floor = min(map(lowest_allowed, from_poetry(declared or "*")))
-        if floor.major < 3:
-            return None
-        return str(max(floor, lowest_allowed(">=3.7")))  # the oldest that uv resolves for
-
-    @property
-    def indexes(self) -> Indexes:
-        """The sources of Poetry or PDM, or the indexes of uv that serve any package."""
-        default = None
-        others = []
-        links = []
-        for source in self._sources():
-            url = os.path.expandvars(source["url"])
-            if "://" not in url:
-                url = os.path.abspath(self.workspace.folder / url)
-            if source.get("type") == "find_links" or source.get("format") == "flat":
-                links.append(url)
-            elif not default and self._replaces_default_index(source):
-                default = url
-            else:
-                others.append(url)
-        return Indexes(default, tuple(others), tuple(links))
-
-    def _sources(self) -> list[Table]:
-        sources = [*self.settings("poetry").get("source", []), *self.settings("pdm").get("source", [])]
-        sources += [index for index in self.workspace.settings("uv").get("index", []) if not index.get("explicit")]
-        return [source for source in sources if "url" in source]
-
-    def _replaces_default_index(self, source: Table) -> bool:
-        if self.tool != "poetry":
-            return bool(source.get("default")) or source.get("name") == "pypi"
-        names_the_default = any("url" not in each for each in self.settings("poetry").get("source", []))
-        return source.get("priority", "primary") in ("primary", "default") and not names_the_default
-
-    def _matching(self, patterns: list[str]) -> set[Path]:
-        folders = set()
-        for pattern in patterns:
-            if Path(pattern).parts and not os.path.isabs(pattern):
-                folders |= {Path(os.path.abspath(path)) for path in self.folder.glob(pattern)}
-        return folders
+    def _read_pyproject(self) -> Table:
+        for editor in self.edits.changed:
+            if editor.path.resolve() == self.pyproject.resolve():
+                return parse_toml(decode(editor.content), str(self.pyproject))
+        return super()._read_pyproject()

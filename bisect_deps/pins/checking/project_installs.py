@@ -10,9 +10,10 @@ from typing import Any
 from bisect_deps.index.resolving import Wanted
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import normalise
-from bisect_deps.pins.checking import poetry_tables
 from bisect_deps.pins.checking.compiling import Install
 from bisect_deps.pins.checking.project import Project
+from bisect_deps.snapshots import poetry_tables
+from bisect_deps.snapshots.layout import listed
 from bisect_deps.snapshots.target import Target
 
 # The settings in `[tool.uv]` that say how to build, and those that have a say in versions.
@@ -38,19 +39,26 @@ class ProjectInstalls:
     project: Project
     preferred: Mapping[str, str]  # versions by name
 
-    @property
-    def installed(self) -> list[Project]:
-        """The project itself; in a workspace with no project at its root, every member."""
-        if self.project.is_bare:
-            return self.project.members
-        return [self.project]
+    def installed(self, target: Target) -> list[Project]:
+        """Return the projects that the target installs from this file. A member's own file stands for itself."""
+        if self.project.workspace is not self.project:
+            return [self.project]
+        return self.project.chosen_members(target)
 
     def chosen(self, target: Target) -> Install:
         """Return what the project's tool installs, with the chosen extras and the default and chosen groups."""
-        project = self.project
-        extras = [extra for extra in target.extras if any(extra in each.extras for each in self.installed)]
-        groups = [group for group in project.groups if group in (*project.default_groups, *target.groups)]
-        return self._install(os.path.relpath(project.file), extras, groups)
+        project, installed = self.project, self.installed(target)
+        extras = sorted({extra for each in installed for extra in target.extras_among(each.extras)})
+        if not target.chooses_members or project.has_poetry_metadata:
+            return self._install(os.path.relpath(project.file), extras, _chosen_groups(project, target))
+        owners = [project, *installed] if project.is_bare else installed
+        groups = []
+        for owner in owners:
+            file = os.path.relpath(owner.pyproject, project.folder)
+            groups += [f"{file}:{group}" for group in _chosen_groups(owner, target) if group in owner.standard_groups]
+        install = self._install(os.path.relpath(project.file), extras, [])
+        files = tuple(str(each.file) for each in installed)
+        return replace(install, wanted=replace(install.wanted, files=files, extras=tuple(extras), groups=tuple(groups)))
 
     def each_part(self) -> list[Install]:
         """Return the base and each extra and group on its own, for every Python."""
@@ -76,9 +84,10 @@ class ProjectInstalls:
 
     def _install(self, label: str, extras: Sequence[str], groups: Sequence[str]) -> Install:
         project = self.project
+        installed = project.members if project.is_bare else [project]
         wanted = Wanted(
-            files=tuple(str(each.file) for each in self.installed),
-            lines=tuple(self._group_lines(groups)),
+            files=tuple(str(each.file) for each in installed),
+            lines=tuple(project.group_lines(groups, self.preferred)),
             extras=tuple(extras),
             groups=tuple(group for group in groups if group in project.standard_groups),
             indexes=project.indexes,
@@ -86,7 +95,7 @@ class ProjectInstalls:
         poetry = project.settings("poetry")
         declared = poetry_tables.requirements(poetry.get("dependencies", {}), project.folder, self.preferred)
         if project.has_poetry_metadata:
-            wanted = self._without_building(wanted, declared)
+            wanted = self._without_building(wanted)
         elif project.file.name != "pyproject.toml":
             wanted = self._from_setup_file(wanted)
         else:
@@ -96,15 +105,12 @@ class ProjectInstalls:
             wanted = replace(wanted, constraints=tuple(constraints))
         return Install(label, wanted, project.folder, self._settings())
 
-    def _without_building(self, wanted: Wanted, declared: Sequence[str]) -> Wanted:
+    def _without_building(self, wanted: Wanted) -> Wanted:
         """Put lines in place of a file that uv could only read by building the project."""
         project = self.project
-        lines = [*declared, *wanted.lines]
-        for extra in wanted.extras:
-            lines += poetry_tables.of_extra(project.settings("poetry"), extra, project.folder, self.preferred)
-            lines += _listed(extra, project.metadata.get("optional-dependencies", {}))
+        lines = [*project.poetry_lines(wanted.extras, self.preferred), *wanted.lines]
         for group in wanted.groups:
-            lines += _listed(group, project.document.get("dependency-groups", {}))
+            lines += listed(group, project.document.get("dependency-groups", {}))
         return Wanted(lines=tuple(lines), indexes=wanted.indexes)
 
     def _from_setup_file(self, wanted: Wanted) -> Wanted:
@@ -120,17 +126,6 @@ class ProjectInstalls:
         lines = (*base.lines, *(str(entry.requirement) for entry in chosen), *wanted.lines)
         return replace(wanted, files=base.files, lines=lines, extras=())
 
-    def _group_lines(self, groups: Sequence[str]) -> list[str]:
-        """Return the requirements of the groups that are in Poetry's or PDM's own tables."""
-        project = self.project
-        lines = []
-        for group in groups:
-            table = project.poetry_groups.get(group, {}).get("dependencies", {})
-            lines += poetry_tables.requirements(table, project.folder, self.preferred)
-            for line in project.pdm_groups.get(group, []):
-                lines.append(line.replace("file:///${PROJECT_ROOT}", project.folder.as_uri()))
-        return lines
-
     def _settings(self) -> dict[str, Any]:
         if self.project.tool == "poetry":
             return {}
@@ -144,13 +139,5 @@ class ProjectInstalls:
         return {key: settings[key] for key in keys if key in settings}
 
 
-def _listed(name: str, lists: Mapping[str, Any]) -> list[str]:
-    """Return the requirements of an extra or a group, with those of the groups that it includes."""
-    others = {normalise(key): items for key, items in lists.items()}
-    lines = []
-    for item in others.pop(normalise(name), []):
-        if isinstance(item, str):
-            lines.append(item)
-        else:
-            lines += _listed(item["include-group"], others)
-    return lines
+def _chosen_groups(project: Project, target: Target) -> list[str]:
+    return sorted({*project.default_groups, *target.groups_among(project.groups)})

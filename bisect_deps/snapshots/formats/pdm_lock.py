@@ -38,6 +38,7 @@ def read(document: Document, target: Target) -> Snapshot:
     if asked:
         development = [*project.get("dependency-groups", {}), *settings.get("dev-dependencies", {})]
         installed = {"default", *asked, *map(normalise, development)}
+        installed.update(target.extras_among(locked))  # what is locked and no development group is an extra
     indexes = _indexes(settings.get("source", []))
     for entry in document.toml.get("package", []):
         in_a_group = any(normalise(group) in installed for group in entry.get("groups", ["default"]))

@@ -34,7 +34,7 @@ def read(document: Document, target: Target) -> Snapshot:
         found.facts["Python"] = str(python)
     index_urls = {source.get("name"): os.path.expandvars(source["url"]) for source in meta.get("sources", [])}
     sections = {normalise(name): section for name, section in document.json.items() if name != "_meta"}
-    asked = [_SECTION_OF_GROUP.get(group, group) for group in target.groups]
+    asked = [_SECTION_OF_GROUP.get(group, group) for group in (*target.groups, *target.groups_among(sections))]
     found.warn_of_unknown("group", asked, sections)
 
     entries: Table = {}

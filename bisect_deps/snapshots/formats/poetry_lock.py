@@ -35,6 +35,7 @@ def read(document: Document, target: Target) -> Snapshot:
         raise document.error(f"poetry.lock version {version} is not supported (1.x and 2.x are)", near="lock-version")
     found = Collector(document)
     found.warn_of_unknown("extra", target.extras, lock.get("extras", {}))
+    target = target.spelled_out(lock.get("extras", {}), [])
     installed = _installed_entries(document, target, found)
     # Format 1 lists all files at the end, by package.
     files_by_name = {normalise(name): files for name, files in lock["metadata"].get("files", {}).items()}
@@ -50,7 +51,7 @@ def _installed_entries(document: Document, target: Target, found: Collector) -> 
     project = document.pyproject()
     settings = project.get("tool", {}).get("poetry", {})
     optional_groups = {normalise(name) for name, group in settings.get("group", {}).items() if group.get("optional")}
-    left_out = optional_groups - set(target.groups)
+    left_out = optional_groups - set(target.groups_among(optional_groups))
 
     if all("groups" in entry for entry in entries):
         known_groups = [group for entry in entries for group in entry["groups"]]

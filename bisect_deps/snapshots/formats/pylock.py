@@ -32,6 +32,7 @@ def read_lock(lock: Table, document: Document, target: Target) -> Snapshot:
     if version.split(".")[0] != "1":
         raise document.error(f"pylock version {version} is not supported (1.x is)", near="lock-version")
     default_groups = lock.get("default-groups", [])
+    target = target.spelled_out(lock.get("extras", []), lock.get("dependency-groups", []))
     groups = [*default_groups, *target.groups]
     found = Collector(document)
     found.warn_of_unknown("group", target.groups, [*lock.get("dependency-groups", []), *default_groups])

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qs, urlsplit
 
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes, Package, Snapshot, normalise
-from bisect_deps.snapshots.collector import Collector
+from bisect_deps.snapshots.collector import Collector, no_such
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock
 from bisect_deps.snapshots.sources import git_url, index_named
@@ -31,13 +32,15 @@ def read(document: Document, target: Target) -> Snapshot:
     lock = document.toml
     if lock["version"] != 1:
         raise document.error(f"uv.lock version {lock['version']} is not supported (1 is)", near="version")
-    graph = _Graph(lock)
+    graph = _Graph(lock, _roots(document, target))
     found = Collector(document)
     found.warn_of_unknown("group", target.groups, graph.groups())
     found.warn_of_unknown("extra", target.extras, graph.extras())
-    groups = _default_groups(document, graph.groups()) | set(target.groups)
-    _refuse_conflicts(document, target.extras, groups)
-    for node in _Walk(graph, target, groups).nodes():
+    target = target.spelled_out(graph.extras(), graph.groups())
+    groups = _default_groups(document, graph, target) | set(target.groups)
+    walk = _Walk(graph, target, groups)
+    _refuse_conflicts(document, walk.choices)
+    for node in walk.settled_nodes():
         if "virtual" not in node.entry["source"]:  # a virtual project has dependencies, and is not installed itself
             found.add(_package(node, document))
     return found.snapshot()
@@ -60,14 +63,14 @@ class _Node:
 class _Graph:
     """What a lock says, whatever the target."""
 
-    def __init__(self, lock: Table) -> None:
+    def __init__(self, lock: Table, roots: list[Table]) -> None:
         entries = lock.get("package", [])
         self.entries_by_name: dict[str, list[Table]] = {}
         for entry in entries:
             self.entries_by_name.setdefault(entry["name"], []).append(entry)
         # The manifest holds what belongs to no project: a script's requirements, or a bare workspace's groups.
         self.manifest: Table = lock.get("manifest", {})
-        self.roots = _roots(entries, self.manifest)
+        self.roots = roots
         self.group_tables: list[Table] = [root.get("dev-dependencies", {}) for root in self.roots]
         self.group_tables.append(self.manifest.get("dependency-groups", {}))
 
@@ -85,7 +88,16 @@ class _Walk:
         self.graph = graph
         self.target = target
         self.groups = groups
-        self.choices = _choice_names(graph.roots, target.extras, groups)
+        self.choices = _choices(graph.roots, target.extras, groups)
+
+    def settled_nodes(self) -> list[_Node]:
+        """Return the nodes that are reached. A dependency on `member[extra]` chooses that extra too."""
+        while True:
+            nodes = list(self.nodes())
+            extras = {_choice_name(node.entry["name"], extra=node.extra) for node in nodes if node.extra}
+            if extras <= self.choices:
+                return nodes
+            self.choices |= extras
 
     def nodes(self) -> Iterator[_Node]:
         """Yield each node that is reached, once."""
@@ -112,7 +124,9 @@ class _Walk:
     def _follow(self, dependencies: list[Table]) -> list[_Node]:
         nodes = []
         for dependency in dependencies:
-            if self.target.applies(dependency.get("marker"), extras=self.choices):
+            # A marker may test the very extra that its dependency chooses.
+            own = {_choice_name(dependency["name"], extra=extra) for extra in dependency.get("extra", [])}
+            if self.target.applies(dependency.get("marker"), extras=self.choices | own):
                 entry = self._entry_for(dependency)
                 nodes.append(_Node(entry))
                 nodes += [_Node(entry, extra) for extra in dependency.get("extra", [])]
@@ -128,40 +142,69 @@ class _Walk:
         return matches[0]
 
 
-def _roots(entries: list[Table], manifest: Table) -> list[Table]:
-    """Return the project itself; in a workspace with no project at its root, every member."""
-    if own := [entry for entry in entries if "." in (entry["source"].get("editable"), entry["source"].get("virtual"))]:
+def _roots(document: Document, target: Target) -> list[Table]:
+    """Return the chosen members. By default that is the project at the root, or every member if there is none."""
+    members = [entry for entry in document.toml.get("package", []) if _folder_of(entry)]
+    own = [entry for entry in members if _folder_of(entry) == "."]
+    if names := document.toml.get("manifest", {}).get("members"):
+        members = [entry for entry in members if entry["name"] in names]
+    elif own:
+        members = own
+    known = [entry["name"] for entry in members]
+    for name in target.members:
+        if name not in known:
+            raise BisectError(no_such(document.name, "workspace member", name, known))
+    if target.members:
+        return [entry for entry in members if entry["name"] in target.members]
+    if own and not target.all_members:
         return own
-    local = [entry for entry in entries if "editable" in entry["source"] or "virtual" in entry["source"]]
-    if members := manifest.get("members"):
-        return [entry for entry in local if entry["name"] in members]
-    return local
+    return members
 
 
-def _default_groups(document: Document, known_groups: set[str]) -> set[str]:
-    defaults = document.pyproject().get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
+def _folder_of(entry: Table) -> str | None:
+    folder: str | None = entry["source"].get("editable") or entry["source"].get("virtual")
+    return folder
+
+
+def _default_groups(document: Document, graph: _Graph, target: Target) -> set[str]:
+    """Return the groups that uv installs unasked. A member that is chosen alone has its own setting for that."""
+    folder = "."
+    if len(target.members) == 1:
+        folder = _folder_of(graph.roots[0]) or "."
+    defaults = document.pyproject(folder).get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
     if defaults == "all":
-        return known_groups
+        return graph.groups()
     return set(map(normalise, defaults))
 
 
-def _choice_names(roots: list[Table], extras: tuple[str, ...], groups: set[str]) -> set[str]:
-    """Return the names under which uv's markers test the choice between conflicting extras and groups."""
+def _choices(roots: list[Table], extras: tuple[str, ...], groups: set[str]) -> set[str]:
+    """Return the names of the chosen projects, and of their chosen extras and groups."""
     names = set()
     for root in roots:
-        project = f"{len(root['name'])}-{root['name']}"
-        names.add(f"project-{project}")
-        names.update(f"extra-{project}-{extra}" for extra in extras)
-        names.update(f"group-{project}-{group}" for group in groups)
+        names.add(_choice_name(root["name"]))
+        names.update(_choice_name(root["name"], extra=extra) for extra in extras)
+        names.update(_choice_name(root["name"], group=group) for group in groups)
     return names
 
 
-def _refuse_conflicts(document: Document, extras: tuple[str, ...], groups: set[str]) -> None:
+def _choice_name(package: str, extra: str | None = None, group: str | None = None) -> str:
+    """Return the name under which uv's markers test the choice of a conflicting project, extra or group."""
+    project = f"{len(package)}-{package}"
+    if extra:
+        return f"extra-{project}-{extra}"
+    if group:
+        return f"group-{project}-{group}"
+    return f"project-{project}"
+
+
+def _refuse_conflicts(document: Document, choices: set[str]) -> None:
     for conflict in document.toml.get("conflicts", []):
-        chosen = [each for each in conflict if each.get("extra") in extras or each.get("group") in groups]
+        chosen = []
+        for each in conflict:
+            if _choice_name(each["package"], each.get("extra"), each.get("group")) in choices:
+                chosen.append(each.get("extra") or each.get("group") or each["package"])
         if len(chosen) > 1:
-            names = " and ".join(each.get("extra") or each["group"] for each in chosen)
-            raise document.error(f"{names} cannot be installed together", near="conflicts")
+            raise document.error(f"{' and '.join(chosen)} cannot be installed together", near="conflicts")
 
 
 def _matches(entry: Table, dependency: Table) -> bool:

@@ -15,8 +15,11 @@ from bisect_deps.model.packages import normalise
 from bisect_deps.model.specifiers import from_poetry
 from bisect_deps.snapshots.document import Table
 
+# Versions by name, which choose between a constraint's alternatives. With None, the resolver is left to choose.
+Preferred = Mapping[str, str] | None
 
-def requirements(table: Table, folder: Path, preferred: Mapping[str, str], *, optional: bool = False) -> list[str]:
+
+def requirements(table: Table, folder: Path, preferred: Preferred, *, optional: bool = False) -> list[str]:
     """Translate a table of dependencies: those that are optional, or else the others."""
     lines = []
     for name, value in table.items():
@@ -25,11 +28,11 @@ def requirements(table: Table, folder: Path, preferred: Mapping[str, str], *, op
             if not isinstance(terms, dict):
                 terms = {"version": terms}
             if name != "python" and terms.get("optional", False) == optional:
-                lines.append(_requirement(name, terms, folder, preferred.get(normalise(name))))
+                lines.append(_requirement(name, terms, folder, preferred))
     return lines
 
 
-def of_extra(settings: Table, extra: str, folder: Path, preferred: Mapping[str, str]) -> list[str]:
+def of_extra(settings: Table, extra: str, folder: Path, preferred: Preferred) -> list[str]:
     """Translate the optional dependencies that an extra names."""
     extras = {normalise(name): members for name, members in settings.get("extras", {}).items()}
     members = {normalise(re.split(r"[^\w.-]", member)[0]) for member in extras.get(extra, [])}
@@ -37,14 +40,16 @@ def of_extra(settings: Table, extra: str, folder: Path, preferred: Mapping[str, 
     return requirements(table, folder, preferred, optional=True)
 
 
-def _requirement(name: str, terms: Mapping[str, Any], folder: Path, preferred: str | None) -> str:
+def _requirement(name: str, terms: Mapping[str, Any], folder: Path, preferred: Preferred) -> str:
     line = name
     if extras := terms.get("extras"):
         line += f"[{','.join(extras)}]"
     if url := _url(terms, folder):
         line += f" @ {url}"
+    elif preferred is None:
+        line += _spanning(terms.get("version", "*"))
     else:
-        line += _specifier(terms.get("version", "*"), preferred)
+        line += _specifier(terms.get("version", "*"), preferred.get(normalise(name)))
     if markers := _markers(terms):
         line += " ; " + " and ".join(f"({marker})" for marker in markers)
     return line
@@ -70,6 +75,20 @@ def _specifier(constraint: str, preferred: str | None) -> str:
         if preferred and SpecifierSet(alternative).contains(preferred, prereleases=True):
             return alternative
     return max(alternatives, key=lowest_allowed)
+
+
+def _spanning(constraint: str) -> str:
+    """Return one specifier from the floor of a constraint's lowest alternative to the cap of its highest."""
+    alternatives = sorted(from_poetry(constraint), key=lowest_allowed)
+    if len(alternatives) == 1:
+        return alternatives[0]
+    clauses = [f">={lowest_allowed(alternatives[0])}"]
+    for clause in SpecifierSet(alternatives[-1]):
+        if clause.operator in ("<", "<=", "!="):
+            clauses.append(str(clause))
+        elif clause.operator == "==" and "*" not in clause.version:
+            clauses.append(f"<={clause.version}")
+    return ",".join(clauses)
 
 
 def lowest_allowed(specifier: str) -> Version:
