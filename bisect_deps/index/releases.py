@@ -79,7 +79,9 @@ class Releases:
         return found
 
     def with_file_as_of(self, package: Package, instant: datetime) -> Package:
-        """Return the package with the file that it meant at that instant."""
+        """Return the package with the file that it meant at that instant. A local project only gets the instant."""
+        if package.is_local:
+            return replace(package, as_of=instant)
         best = self.preferred_file(self.files_of(package), instant)
         if not best:
             return package

@@ -49,6 +49,12 @@ class Attempt:
         """Whether uv found a package, and not the release that was asked for."""
         return "no version of" in self.reply.message
 
+    @property
+    def ruled_out_its_tools(self) -> bool:
+        """Whether a local project's own requirements kept it from the tools that were ordered."""
+        order = self.batch[0]
+        return order.package.is_local and bool(order.tools) and "No solution found" in self.reply.message
+
     def installed(self) -> dict[str, Contents]:
         """Return what a successful attempt installed, by name. Raise if that is not what was ordered."""
         site = str(next(self.prefix.glob("lib/*/site-packages"), self.prefix))
@@ -116,6 +122,23 @@ class Installer:
         requirements = "\n".join(_requirement_line(order.package) for order in batch)
         with trees_left_clean([first.path] if first.is_local else []):
             return Attempt(batch, prefix, self.uv.run(arguments, indexes, requirements))
+
+    def install_overriding_tools(self, order: Order) -> Attempt:
+        """Build a local project with the order's tools, even if its own `build-system.requires` rules them out.
+
+        uv cannot override that list, so the build runs without isolation, in an environment that holds the tools.
+        """
+        indexes = self.uv.access.indexes_for(order.package.indexes)
+        prefix = Path(tempfile.mkdtemp(dir=self.folder))
+        venv = prefix / "tools"
+        self.uv.run_or_raise(["venv", "--no-project", "-p", self.python, venv], "make an environment for a build")
+        install: list[str | Path] = ["pip", "install", "-r", "-", "-p", venv]
+        reply = self.uv.run(install, indexes, "\n".join(tool.requirement for tool in order.tools))
+        if reply.ok:
+            install += ["--no-deps", "--no-build-isolation", "--prefix", prefix, "--cache-dir", prefix / "cache"]
+            with trees_left_clean([order.package.path]):
+                reply = self.uv.run(install, indexes, _requirement_line(order.package))
+        return Attempt([order], prefix, reply)
 
     def _prepare_build(self, tools: frozenset[Package], prefix: Path) -> list[str | Path]:
         """Write the constraints for a build with these tools, and return uv's options for it."""

@@ -100,6 +100,8 @@ class Store:
     def _install(self, batch: list[Order], *, thorough: bool = False) -> None:
         """Record a result for every order in the batch, with as many runs of uv as that takes."""
         attempt = self._installer.install(batch, thorough=thorough)
+        if attempt.ruled_out_its_tools:  # as when `recheck` tries a release that the project's pin keeps out
+            attempt = self._installer.install_overriding_tools(batch[0])
         if attempt.reply.ok:
             self._record_installed(attempt, thorough=thorough)
         elif attempt.missed_a_version and not thorough:

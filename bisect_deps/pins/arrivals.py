@@ -12,7 +12,8 @@ from bisect_deps.search.catalogue import Catalogue
 def arrival_of(key: Key, catalogue: Catalogue) -> Arrival:
     bad = catalogue.problem.sides.bad
     if key.builds:
-        return Arrival(key.name, for_builds=True)
+        built = bad.named(key.builds)
+        return Arrival(key.name, for_builds=True, builds_project=built.path if built and built.is_local else None)
     if not bad.get(key):
         return Arrival(key.name, is_missing=True)
     catalogue.learn(bad.installed)

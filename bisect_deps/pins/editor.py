@@ -52,6 +52,7 @@ class Arrival:
     brought_by: frozenset[str] = frozenset()  # the packages of BAD that require it, directly or through others
     for_builds: bool = False  # it is a build tool
     is_missing: bool = False  # nothing brings it in any more, so the entry itself has to install it
+    builds_project: Path | None = None  # the folder of the local project that this tool builds
 
     @property
     def names(self) -> frozenset[str]:

@@ -12,8 +12,8 @@ from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.model.packages import Mix
 from bisect_deps.pins.checking.checker import Checker, Request
 from bisect_deps.pins.checking.project import Project
-from bisect_deps.pins.checking.scratch import PROJECT_FILES
 from bisect_deps.pins.edits import Edits
+from bisect_deps.snapshots.projects import PROJECT_FILES
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.options import Options, names_in
 from bisect_deps.pins.editor import Arrival, Editor, Entry
 from bisect_deps.pins.editors import all_editors
+from bisect_deps.pins.editors.pyproject import PyprojectEditor
 from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.files import open_editor
 from bisect_deps.pins.forms import Habit
@@ -73,9 +74,24 @@ def habit_of(place: Place, arrival: Arrival) -> Habit:
 
 def file_for(edits: Edits, path: Path, arrival: Arrival) -> Path:
     """Return the file that takes the package's pin, when this one is the place."""
-    if arrival.for_builds:
-        return for_build_constraints(edits, path)
-    return path
+    if not arrival.for_builds:
+        return path
+    return _for_own_build(edits, path, arrival) or for_build_constraints(edits, path)
+
+
+def _for_own_build(edits: Edits, path: Path, arrival: Arrival) -> Path | None:
+    """Return the pyproject.toml of the project that the tool builds, ready to take a pin among its build's tools."""
+    folder = arrival.builds_project
+    if not folder or not folder.is_relative_to(Path.cwd()) or not (folder / "pyproject.toml").is_file():
+        return None
+    if path.suffix != ".toml" and edits.open(path).holds_build_constraints:  # the user chose this file
+        return None
+    file = Path(os.path.relpath(folder / "pyproject.toml"))
+    editor = edits.open(file)
+    if not isinstance(editor, PyprojectEditor) or not editor.names_build_tools:
+        return None
+    editor.limits_own_build = True
+    return file
 
 
 def for_build_constraints(edits: Edits, path: Path) -> Path:

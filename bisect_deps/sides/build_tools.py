@@ -10,9 +10,9 @@ from bisect_deps.model.packages import Mix, Package
 
 
 def with_build_tools(mix: Mix, store: Store, listener: Listener) -> Mix:
-    """Build each source release as of its instant, and add the tools that it used to the mix."""
+    """Build each source release and local project as of its instant, and add the tools that it used to the mix."""
     for package in mix.installed:
-        if not package.is_built or not package.as_of:
+        if not (package.is_built or package.is_local) or not package.as_of:
             continue
         listener.working(f"building {package.requirement} as of {timestamp(package.as_of)}")
         store.forget(package)

@@ -17,8 +17,9 @@ from bisect_deps.index.resolving import Unresolvable, Wanted
 from bisect_deps.index.uv import Reply, Uv
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package
-from bisect_deps.pins.checking.scratch import PROJECT_FILES, Scratch
+from bisect_deps.pins.checking.scratch import Scratch
 from bisect_deps.snapshots.opening import open_document
+from bisect_deps.snapshots.projects import PROJECT_FILES
 from bisect_deps.snapshots.requirements import allows_prereleases
 from bisect_deps.snapshots.resolution import read_resolution
 from bisect_deps.snapshots.target import Target

@@ -14,12 +14,12 @@ from bisect_deps.model.packages import Indexes
 from bisect_deps.pins.checking.compiling import Install
 from bisect_deps.pins.checking.project import Project
 from bisect_deps.pins.checking.project_installs import ProjectInstalls
-from bisect_deps.pins.checking.scratch import PROJECT_FILES
 from bisect_deps.pins.editor import Editor
 from bisect_deps.pins.editors.pyproject import PyprojectEditor
 from bisect_deps.pins.editors.requirements import RequirementsEditor
 from bisect_deps.pins.edits import Edits
 from bisect_deps.snapshots.opening import open_document
+from bisect_deps.snapshots.projects import PROJECT_FILES
 from bisect_deps.snapshots.requirements import indexes_of
 from bisect_deps.snapshots.target import Target
 

@@ -11,10 +11,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from bisect_deps.pins.checking import repository
-from bisect_deps.snapshots.projects import is_project
+from bisect_deps.snapshots.projects import PROJECT_FILES, is_project
 from bisect_deps.textfile import decode, read_text
-
-PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 _LARGEST_FILE = 8 << 20  # bytes; a larger one is data, unless it is a lock or a package
 _ARCHIVES = (".whl", ".tar.gz", ".zip")

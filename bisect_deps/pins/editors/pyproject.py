@@ -10,6 +10,7 @@ from typing import ClassVar
 from bisect_deps.index.resolving import Wanted
 from bisect_deps.model.pins import Pin
 from bisect_deps.pins import coverage
+from bisect_deps.pins.edited_file import EditedFile
 from bisect_deps.pins.editor import Arrival, CannotEdit, Editor, Entry, Made
 from bisect_deps.pins.editors.setup_cfg import SetupCfgEditor
 from bisect_deps.pins.editors.setup_py import SetupPyEditor
@@ -19,7 +20,9 @@ from bisect_deps.pins.pyproject.project import Project, Tool
 from bisect_deps.pins.pyproject.sections import Declared, Role, Section, SectionReader
 from bisect_deps.pins.pyproject.writing import Writer
 from bisect_deps.pins.setuptools_editor import entries_in, refuse_url
+from bisect_deps.pins.survey import our_pins
 from bisect_deps.pins.toml_edits import TomlEdits, is_toml, quoted, value_at
+from bisect_deps.snapshots.projects import project_name
 from bisect_deps.snapshots.recognition import relock_command
 
 _KNOWN_HEADER = re.compile(r"^\s*\[(project|tool|tool\.[\w.-]+|build-system|dependency-groups)\]", re.MULTILINE)
@@ -36,6 +39,9 @@ class PyprojectEditor(Editor):
         super().__init__(path)
         self._toml = TomlEdits(self)
         self._writer = Writer(self, self._toml)
+        # `build-system.requires` counts among the entries only where a pin is on the project's own build.
+        builds = [found.record.consumer for found in our_pins(self) if found.record.for_builds]
+        self.limits_own_build = bool(builds) and project_name(path.absolute().parent) in builds
 
     @classmethod
     def recognises(cls, path: Path, text: str) -> bool:
@@ -47,6 +53,10 @@ class PyprojectEditor(Editor):
         if path.suffix != ".toml":  # a template or a copy, which no tool locks
             return compiled
         return [path.with_name(name) for name in _LOCK_NAMES] + compiled + _exports_of(path)
+
+    def continue_from(self, other: EditedFile) -> None:
+        super().continue_from(other)
+        self.limits_own_build = isinstance(other, PyprojectEditor) and other.limits_own_build
 
     # Reading
 
@@ -61,6 +71,10 @@ class PyprojectEditor(Editor):
     @property
     def holds_build_constraints(self) -> bool:
         return self.tool is Tool.UV
+
+    @property
+    def names_build_tools(self) -> bool:
+        return value_at(self._toml.parse(), sections.OWN_BUILD_TOOLS.keys) is not None
 
     @property
     def declares_dependencies(self) -> bool:
@@ -159,18 +173,22 @@ class PyprojectEditor(Editor):
             self._toml.remove_new_table([sections.UV, sections.PDM_OVERRIDES.keys, sections.POETRY_RUNTIME.keys])
 
     def _declared(self) -> list[Declared]:
+        if self.limits_own_build:
+            return list(SectionReader(self).read(sections.OWN_BUILD_TOOLS))
         return list(SectionReader(self).read())
 
     def _find(self, entry: Entry) -> Declared:
         return next(each for each in self._declared() if each.entry.start == entry.start)
 
     def _placing(self, arrival: Arrival) -> Placing:
-        return Placing(self.project, self._declared(), arrival)
+        return Placing(self.project, self._declared(), arrival, self.limits_own_build)
 
     def _is_published(self, section: Section) -> bool:
         return section.role in PUBLISHED and self.project.is_library
 
     def _check_can_take(self, section: Section, pin: Pin) -> None:
+        if section == sections.OWN_BUILD_TOOLS:
+            return
         if section == sections.STANDARD_RUNTIME and not self.project.has_static_dependencies:
             raise CannotEdit(f"{self.path}: it declares no dependencies; name another file with --pin-in")
         if section.role is Role.BUILD and self.tool is not Tool.UV:

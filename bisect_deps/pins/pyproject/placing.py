@@ -28,6 +28,7 @@ class Placing:
     project: Project
     declared: Sequence[Declared]
     arrival: Arrival
+    limits_own_build: bool = False
 
     @property
     def is_published(self) -> bool:
@@ -40,6 +41,8 @@ class Placing:
 
     def gaps(self, *, held_elsewhere: bool = False, is_url: bool = False) -> list[Gap]:
         name = self.arrival.name
+        if self.arrival.builds_project and self.limits_own_build:
+            return self._unless_named(sections.OWN_BUILD_TOOLS)
         if self.arrival.for_builds:
             return self._unless_named(sections.UV_BUILD_CONSTRAINTS)
         if self.arrival.is_missing:  # a constraint installs nothing

@@ -43,6 +43,7 @@ POETRY_RUNTIME = Section((*POETRY, "dependencies"), Role.RUNTIME, is_table=True)
 UV_CONSTRAINTS = Section((*UV, "constraint-dependencies"), Role.CONSTRAINT)
 UV_OVERRIDES = Section((*UV, "override-dependencies"), Role.CONSTRAINT)
 UV_BUILD_CONSTRAINTS = Section((*UV, "build-constraint-dependencies"), Role.BUILD)
+OWN_BUILD_TOOLS = Section(("build-system", "requires"), Role.BUILD)
 PDM_OVERRIDES = Section(("tool", "pdm", "resolution", "overrides"), Role.CONSTRAINT, is_table=True)
 
 
@@ -93,8 +94,9 @@ class SectionReader:
         self._document = TomlEdits(file).parse()
         self._layout = TomlEdits(file).layout
 
-    def read(self) -> Iterator[Declared]:
-        for section in sections_of(self._document):
+    def read(self, *more: Section) -> Iterator[Declared]:
+        """Yield the entries of the usual sections, and of these."""
+        for section in dict.fromkeys([*sections_of(self._document), *more]):
             value = value_at(self._document, section.keys)
             if value is None:
                 continue

@@ -47,7 +47,7 @@ class Writer:
         return quoted(constraint, like=like)
 
     def add(self, gap: Gap, pin: Pin, near: Collection[str]) -> Made | None:
-        siblings = [each for each in SectionReader(self.file).read() if each.section == gap.section]
+        siblings = [each for each in SectionReader(self.file).read(gap.section) if each.section == gap.section]
         after = coverage.entry_to_follow([each.entry for each in siblings], pin.name, near)
         previous = next((each for each in siblings if each.entry is after), None)
         like = self._quote_of(siblings)
