@@ -14,12 +14,12 @@ from bisect_deps.model.packages import Indexes
 from bisect_deps.pins.checking.compiling import Install
 from bisect_deps.pins.checking.project import Project
 from bisect_deps.pins.checking.project_installs import ProjectInstalls
-from bisect_deps.pins.checking.scratch import PROJECT_FILES
 from bisect_deps.pins.editor import Editor
 from bisect_deps.pins.editors.pyproject import PyprojectEditor
 from bisect_deps.pins.editors.requirements import RequirementsEditor
 from bisect_deps.pins.edits import Edits
 from bisect_deps.snapshots.opening import open_document
+from bisect_deps.snapshots.projects import PROJECT_FILES
 from bisect_deps.snapshots.requirements import indexes_of
 from bisect_deps.snapshots.target import Target
 
@@ -87,7 +87,8 @@ def _is_of_plain_file(install: Install) -> bool:
 
 def _entries_of(editor: Editor, target: Target) -> Wanted:
     """Return the entries of a template or a copy of a pyproject.toml, which no tool reads under that name."""
-    chosen = (None, *target.extras, *target.groups)
+    parts = [entry.group for entry in editor.entries() if entry.group]
+    chosen = (None, *target.extras_among(parts), *target.groups_among(parts))
     entries = [entry for entry in editor.entries() if entry.group in chosen and not entry.for_builds]
     return Wanted(
         lines=tuple(str(entry.requirement) for entry in entries if not entry.is_constraint),
