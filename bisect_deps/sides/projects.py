@@ -48,7 +48,8 @@ def with_projects(wanted: Wanted, projects: Sequence[Layout], target: Target) ->
     """Add what the projects ask for. Raise if none of them has an extra or a group that was chosen."""
     if not projects:
         return wanted
-    refuse_unknown("group", target.groups, [group for each in projects for group in each.groups], projects)
+    known_groups = [group for each in projects for group in (*each.groups, *each.inherited_groups(target))]
+    refuse_unknown("group", target.groups, known_groups, projects)
     if all(project.lists_its_extras for project in projects):
         refuse_unknown("extra", target.extras, [extra for each in projects for extra in each.extras], projects)
 
@@ -57,6 +58,8 @@ def with_projects(wanted: Wanted, projects: Sequence[Layout], target: Target) ->
     for project in projects:
         chosen = target.groups_among(project.groups)
         groups += [f"{project.pyproject}:{group}" for group in chosen if group in project.standard_groups]
+        for group in target.groups_among(project.inherited_groups(target)):
+            groups.append(f"{project.workspace.pyproject}:{group}")
         lines += project.group_lines(chosen, None)
         if project.has_poetry_metadata:
             lines += project.poetry_lines(target.extras_among(project.extras), None)
@@ -69,7 +72,7 @@ def with_projects(wanted: Wanted, projects: Sequence[Layout], target: Target) ->
         wanted,
         files=tuple(files),
         lines=tuple(lines),
-        groups=tuple(groups),
+        groups=tuple(dict.fromkeys(groups)),
         extras=tuple(extra for extra in target.extras if any(_may_have(each, extra) for each in read_by_uv)),
         all_extras=target.all_extras and bool(read_by_uv),
     )

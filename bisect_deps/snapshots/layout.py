@@ -81,6 +81,12 @@ class Layout:
                 raise BisectError(no_such(os.path.relpath(root.file), "workspace member", name, by_name))
         return [member for name, member in by_name.items() if target.all_members or name in target.members]
 
+    def inherited_groups(self, target: Target) -> list[str]:
+        """Return the groups of its workspace's root that a chosen member can be given: those that it lacks itself."""
+        if not target.chooses_members:
+            return []
+        return [group for group in self.workspace.standard_groups if group not in self.groups]
+
     @cached_property
     def tool(self) -> str | None:
         """The tool that manages the project. A lock is better evidence of that than a table of settings."""

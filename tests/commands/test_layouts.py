@@ -77,7 +77,7 @@ def test_pre_releases(index, project, file, text, options):
 
 @pytest.fixture
 def workspace(moving, project):
-    root = 'dependencies = ["aaa"]\n[tool.uv.workspace]\nmembers = ["svc"]\n'
+    root = 'dependencies = ["aaa"]\n[tool.uv.workspace]\nmembers = ["svc"]\n[dependency-groups]\nlint = ["bbb"]\n'
     project.write("pyproject.toml", HEAD.format("mine") + root)
     member = 'dependencies = ["lib"]\noptional-dependencies.fast = ["bbb"]\n[dependency-groups]\ntest = ["ccc"]\n'
     project.write("svc/pyproject.toml", HEAD.format("svc") + member)
@@ -90,6 +90,7 @@ def workspace(moving, project):
 @pytest.mark.parametrize("sides", [("good.lock", "uv.lock"), DATES])
 def test_members_of_a_workspace(workspace, sides):
     assert changed(sides, package="svc", group="test") == "ccc lib"
+    assert changed(sides, package="svc", group="lint") == "bbb lib"
     assert changed(sides, all_packages=True, all_extras=True) == "aaa bbb lib"
     with pytest.raises(bisect_deps.BisectError, match=r"no workspace member 'web'; it has: mine, svc$"):
         changed(sides, package="web")
@@ -98,8 +99,9 @@ def test_members_of_a_workspace(workspace, sides):
 
 
 def test_a_members_pin_is_rechecked_for_that_member(workspace):
-    result = workspace.bisect(bad="uv.lock", package="svc", apply=True)
+    result = workspace.bisect(bad="uv.lock", package="svc", group="lint", apply=True)
     assert result.pinned_in == ["svc/pyproject.toml"]
+    assert result.fix.checked_with == "uv"
     assert " member=svc" in workspace.read("svc/pyproject.toml")
     assert [pin.status for pin in workspace.recheck("svc/pyproject.toml").pins] == ["needed"]
 

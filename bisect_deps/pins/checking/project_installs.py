@@ -56,6 +56,8 @@ class ProjectInstalls:
         for owner in owners:
             file = os.path.relpath(owner.pyproject, project.folder)
             groups += [f"{file}:{group}" for group in _chosen_groups(owner, target) if group in owner.standard_groups]
+            root = os.path.relpath(owner.workspace.pyproject, project.folder)
+            groups += [f"{root}:{group}" for group in target.groups_among(owner.inherited_groups(target))]
         install = self._install(os.path.relpath(project.file), extras, [])
         files = tuple(str(each.file) for each in installed)
         return replace(install, wanted=replace(install.wanted, files=files, extras=tuple(extras), groups=tuple(groups)))

@@ -32,7 +32,7 @@ def read(document: Document, target: Target) -> Snapshot:
     lock = document.toml
     if lock["version"] != 1:
         raise document.error(f"uv.lock version {lock['version']} is not supported (1 is)", near="version")
-    graph = _Graph(lock, _roots(document, target))
+    graph = _Graph(lock, _roots(document, target), target)
     found = Collector(document)
     found.warn_of_unknown("group", target.groups, graph.groups())
     found.warn_of_unknown("extra", target.extras, graph.extras())
@@ -61,9 +61,9 @@ class _Node:
 
 
 class _Graph:
-    """What a lock says, whatever the target."""
+    """What a lock says of the chosen projects, whatever the platform."""
 
-    def __init__(self, lock: Table, roots: list[Table]) -> None:
+    def __init__(self, lock: Table, roots: list[Table], target: Target) -> None:
         entries = lock.get("package", [])
         self.entries_by_name: dict[str, list[Table]] = {}
         for entry in entries:
@@ -72,10 +72,19 @@ class _Graph:
         self.manifest: Table = lock.get("manifest", {})
         self.roots = roots
         self.group_tables: list[Table] = [root.get("dev-dependencies", {}) for root in self.roots]
-        self.group_tables.append(self.manifest.get("dependency-groups", {}))
+        of_bare_root = self.manifest.get("dependency-groups", {})
+        if len(target.members) != 1:
+            self.group_tables.append(of_bare_root)
+        # Chosen members can be given the root's groups that they do not define themselves, though never by default.
+        self.inherited_groups: Table = {}
+        if target.members:
+            root: Table = next((entry for entry in entries if _folder_of(entry) == "."), {})
+            of_root = root.get("dev-dependencies", of_bare_root)
+            own = self.groups()
+            self.inherited_groups = {name: items for name, items in of_root.items() if name not in own}
 
     def groups(self) -> set[str]:
-        return {group for table in self.group_tables for group in table}
+        return {group for table in (*self.group_tables, self.inherited_groups) for group in table}
 
     def extras(self) -> set[str]:
         return {extra for root in self.roots for extra in root.get("optional-dependencies", {})}
@@ -119,6 +128,8 @@ class _Walk:
         for table in self.graph.group_tables:
             for group in self.groups:
                 nodes += self._follow(table.get(group, []))
+        for group in self.target.groups:
+            nodes += self._follow(self.graph.inherited_groups.get(group, []))
         return nodes + self._follow(self.graph.manifest.get("requirements", []))
 
     def _follow(self, dependencies: list[Table]) -> list[_Node]:
