@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from bisect_deps.model.results import Culprit, Fix, FixForm, Result
+from bisect_deps.model.results import Culprit, Fix, FixForm, PinKind, Result
 
 NO_EDIT = "Fix it by hand"
 MOST_MOVES = 12
@@ -65,9 +65,12 @@ def verification(result: Result) -> str:
 
 def advice(result: Result) -> list[str]:
     """List the advice that goes with the fix or the pins. A culprit's own does not fit the way forward."""
+    culprits = result.culprits
+    if result.fix:  # the edit has already put a build tool's pin in its place
+        culprits = [culprit for culprit in culprits if culprit.pin_kind is not PinKind.BUILD_CONSTRAINT]
     sentences = []
     if not result.fix or result.fix.form is not FixForm.FORWARD:
-        sentences = [culprit.advice for culprit in result.culprits if culprit.advice]
+        sentences = [culprit.advice for culprit in culprits if culprit.advice]
     if result.advice:
         sentences.append(result.advice)
     return sentences

@@ -68,8 +68,9 @@ class Catalogue:
         return self._releases[package.key]
 
     def eligible(self, package: Package) -> list[Release]:
-        """Return the releases that a search may try. Pre-releases count when a side has one."""
-        prereleases = any(releases.is_prerelease(side.get(package.key)) for side in self.problem.sides)
+        """Return the releases that a search may try. Pre-releases count when they are allowed, or a side has one."""
+        on_a_side = any(releases.is_prerelease(side.get(package.key)) for side in self.problem.sides)
+        prereleases = self.problem.prereleases or on_a_side
         return releases.eligible(self.releases(package), prereleases=prereleases, yanked=self.problem.include_yanked)
 
     def suggestible(self, package: Package) -> list[Release]:

@@ -103,7 +103,9 @@ class StandInSearch:
     def _suspicion(self, other: Mix, failing: Mix) -> Suspicion:
         """Weigh the differences between two mixes by the failure of one of them."""
         changes = other.changes_to(failing)
-        return Suspicion(changes, self._sources.evidence.clues(Sides(other, failing), failing, changes))
+        failure = self._test(failing).signature
+        assert failure
+        return Suspicion(changes, self._sources.evidence.clues(Sides(other, failing), failing, failure, changes))
 
     def _try_releases(self, change: Change, too_old: Mix, too_new: Mix) -> None:
         """Halve a package's releases for one that has neither the failure of `too_old` nor a later one."""

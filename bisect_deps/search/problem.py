@@ -28,6 +28,7 @@ class Problem:
     needed_by: str | None = None  # the consumer, where the user names it
     asks_for_edit: bool = False  # so the earliest fixed release is worth a run
     asks_for_forward: bool = False  # so a newer consumer is worth runs even if its files show nothing
+    prereleases: bool = False  # the user allows them for every package
 
     @property
     def declared_groups(self) -> list[frozenset[Key]]:

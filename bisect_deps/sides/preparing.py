@@ -55,6 +55,7 @@ class Preparer:
             needed_by=normalise(options.needed_by or "") or None,
             asks_for_edit=options.asks_for_edit,
             asks_for_forward=options.fix == "forward",
+            prereleases=self._resolver.allows_prereleases,
         )
 
     def _refuse_unknown_names(self, sides: Sides) -> None:

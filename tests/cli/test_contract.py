@@ -21,7 +21,7 @@ OPTIONS = """
 """
 KEYS = {
     "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
-        confidence output advice notes machine command patch pinned_in applied fix""",
+        confidence output advice notes machine command patch pinned_in applied fix already_failing""",
     "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
         consumer links proof timeline forward used_at tests metric""",
