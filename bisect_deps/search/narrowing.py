@@ -5,51 +5,60 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bisect_deps.model.packages import Mix
-from bisect_deps.model.readings import Signature, Verdict
 from bisect_deps.search.answers import Cause
 from bisect_deps.search.hunt import Hunt
-from bisect_deps.search.tester import Overturned, Tester
+from bisect_deps.search.tester import Overturned
 
 # How often each end of an edge runs, where one test is all that speaks for it.
 NARROWED_RUNS = 3
 WHOLE_RUNS = 2
+WHOLE_RUNS_IN_DOUBT = 3  # the test has behaved otherwise alone
+RUNS_TO_SHOW_A_FLAKE = 6  # narrowed, so they cost little
 
 
 def try_alone(hunt: Hunt) -> None:
     """Run the tests in question on both ends of the hunt. If they behave otherwise alone, the judge stops narrowing."""
     tester, target, judge = hunt.tester, hunt.target, hunt.tester.judge
-    good, failing = hunt.graph.start, hunt.graph.end
-    for mix in failing, good:
-        while (only := judge.selection(target)) and not judge.narrowed_verdict(mix, target):
-            tester.run(mix, only)
-    alone = judge.narrowed_verdict(failing, target)
-    if not alone or judge.selection(target):
+    only = judge.selection(target)
+    if not only:
         return
-    if alone.compared_with(target) is Verdict.PASS:  # it needs another test before it, or it is flaky
-        _run_until(tester, failing, target, WHOLE_RUNS)
-    hunt.sources.listener.note(f"{target.test} behaves otherwise when it runs alone, so trials run the whole canary")
+    for mix in hunt.graph.end, hunt.graph.start:
+        while not judge.narrowed_verdict(mix, target):
+            tester.run(mix, only)
+        if not judge.selection(target):  # it depends on another test, or it is flaky
+            _run_until(hunt, mix, only, RUNS_TO_SHOW_A_FLAKE)
+            _run_until(hunt, hunt.graph.end, (), WHOLE_RUNS)
+            hunt.sources.listener.note(f"{target.test} behaves otherwise alone, so trials run the whole canary")
+            return
 
 
 def confirm(hunt: Hunt, causes: Sequence[Cause]) -> None:
     """Repeat the edges that rest on one test of several and on no clue. A flaky test leads to some edge too."""
-    tester, target, judge = hunt.tester, hunt.target, hunt.tester.judge
+    target, judge = hunt.target, hunt.tester.judge
     alike = [failure for failure in judge.failures_on(hunt.graph.end) if failure.message == target.message]
     on_good = judge.verdict(hunt.graph.start)
     is_one_of_several = bool(on_good and on_good.tests and len(on_good.tests.passed) > 1)
     if not target.test or len(alike) > 1 or not is_one_of_several:
         return
-    runs = NARROWED_RUNS if judge.selection(target) else WHOLE_RUNS
+    only = judge.selection(target)
+    if only:
+        runs = NARROWED_RUNS
+    elif judge.narrowed_verdict(hunt.graph.end, target):
+        runs = WHOLE_RUNS_IN_DOUBT
+    else:
+        runs = WHOLE_RUNS
     for cause in causes:
         if not cause.named:
-            _run_until(tester, cause.edge.failing, target, runs)
-            _run_until(tester, cause.edge.passing, target, runs)
+            _run_until(hunt, cause.edge.failing, only, runs)
+            _run_until(hunt, cause.edge.passing, only, runs)
+    if judge.selection(target) != only:  # a repeat disagreed with a run of the whole canary
+        raise Overturned
 
 
-def _run_until(tester: Tester, mix: Mix, target: Signature, runs: int) -> None:
-    """Have the mix run this often. Raise Overturned if the test flips, or can no longer run alone."""
-    judge = tester.judge
-    only = judge.selection(target)
+def _run_until(hunt: Hunt, mix: Mix, only: tuple[str, ...], runs: int) -> None:
+    """Have the mix run this often, whole or with only these tests. Raise Overturned if the hunt's test flips."""
+    judge = hunt.tester.judge
     while sum(run.only == only for run in judge.log.every_run_of(mix)) < runs:
-        tester.run(mix, only)
-        if target.test in judge.flaky_tests() or (only and not judge.selection(target)):
+        hunt.tester.run(mix, only)
+        if hunt.target.test in judge.flaky_tests():
             raise Overturned
