@@ -33,6 +33,7 @@ from bisect_deps.pins.places import check_named_files
 from bisect_deps.pins.recording import recorded_options
 from bisect_deps.pins.verifying import Verifier
 from bisect_deps.report.results import command_line, describe_answer, no_changes
+from bisect_deps.report.set_aside import notes_on_tests
 from bisect_deps.search.answers import Answer, Ending
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fallbacks import search
@@ -195,8 +196,8 @@ class _Bisection:
         sources = sources_for(invocation, self._groundwork, trials, self._evidence)
         answer = search(self._problem, sources, judge_for(invocation.options), old_code)
         trials.scheduler.stop()
-        for test in sorted(answer.judge.flaky_tests()):
-            invocation.announcer.note(f"{test} is flaky, and was set aside: it both passed and failed on one mix")
+        for note in notes_on_tests(answer):
+            invocation.announcer.note(note)
         return answer
 
     def _conclusions(self, answer: Answer) -> Conclusions:

@@ -1,5 +1,7 @@
 """A canary that runs a test suite gets a verdict for each test."""
 
+import json
+
 import pytest
 
 UNITTEST = "python -m unittest"
@@ -100,3 +102,24 @@ def test_a_test_that_good_never_reached_blames_nobody(suite, project):
     suite("def test_old(self): self.assertNotEqual(lib.VERSION, '1.0')")
     project.write("later.py", f"import unittest\nclass Case(unittest.TestCase):\n    {MACHINE}\n")
     assert project.bisect(f"{UNITTEST} && {UNITTEST} later").culprits == []
+
+
+def test_a_test_that_fails_with_the_fix_and_that_good_never_ran_is_named(suite, project):
+    suite(MACHINE, LIB, "if aaa.VERSION == '1.1': test_new = lambda self: self.fail('new')")
+    result = project.bisect(UNITTEST)
+    assert list(blamed(result)) == ["lib"]
+    assert any("never ran" in note and "test_all.Case.test_new" in note for note in result.notes)
+
+
+def test_a_search_resumes_from_sides_that_were_stored_without_their_tests(suite, project):
+    suite("def test_lib(self): self.assertTrue(lib.VERSION < '1.2')")
+    project.culprit(UNITTEST)
+    (journal,) = project.state.glob("journal/*.jsonl")
+    head, *entries = map(json.loads, journal.read_text().splitlines())
+    sides = [entry for entry in entries if "seen" in entry][:2]
+    for entry in sides:
+        del entry["seen"]["suite"]
+    journal.write_text("".join(f"{json.dumps(entry)}\n" for entry in [head, *sides]))
+    result = project.bisect(UNITTEST)
+    assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
+    assert [trial.reused for trial in result.trials[:3]] == [True, True, False]
