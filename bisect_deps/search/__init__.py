@@ -22,4 +22,7 @@ in `benchmarks/` supplies a random graph.
 is proven.
 
 A mix's verdict comes from a judge (`judges/`). `tester.py` asks for runs until the judge has one.
+
+In a test suite, each failing test is a failure to hunt. `narrowing.py` checks that the test can stand for the canary,
+and `blame.py` gives each cause its tests.
 """

@@ -89,7 +89,7 @@ def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     remedies, fixed = prescribe(tester, catalogue, causes, sources)
 
     decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
-    tester.settle([mix for mix in decisive if tester.known(mix)], firm=True)  # the others ran narrowed
+    tester.settle([mix for mix in decisive if tester.judge.log.of(mix)], firm=True)  # the others ran narrowed
     confidence = tester.judge.confidence(decisive)
     if confidence is not None and confidence < LEAST_CONFIDENCE:
         reason = f"the runs are too noisy: the confidence is only {confidence:.0%}"
