@@ -39,6 +39,8 @@ def _with_tools_of(
     then, later = instants
     started = time.time()
     good = build_as_of(project, then, store, listener)
+    if good and project.editable and _lacks_editable_builds(good.result):
+        return _without_an_editable_build(project, sides, instants, store, listener)
     if not good or isinstance(good.result, Broken):
         listener.note(f"{project.name} does not build as of {timestamp(then)}, so it is built with today's tools")
         return sides
@@ -60,6 +62,26 @@ def _with_tools_of(
         return sides
     store.remember(project, frozenset(), good.result)  # for its requirements, which need no further build
     return Sides(sides.good.having(good.tools), sides.bad.having(bad.tools))
+
+
+def _without_an_editable_build(
+    project: Package, sides: Sides, instants: tuple[datetime, datetime], store: Store, listener: Listener
+) -> Sides:
+    """Compare the builds as wheels. The project stays editable if they are alike and today's tools can build it."""
+    wheel = replace(project, editable=False)
+    as_wheels = _with_tools_of(wheel, sides, instants, store, listener)
+    if as_wheels == sides and isinstance(store.fetch([project])[project], Contents):
+        return sides
+    listener.note(
+        f"the build tools of {timestamp(instants[0])} cannot install {project.name} as editable, "
+        "so trials install it as a wheel"
+    )
+    return Sides(as_wheels.good.having([wheel]), as_wheels.bad.having([wheel]))
+
+
+def _lacks_editable_builds(result: Contents | Broken) -> bool:
+    """Whether a build failed because its backend is older than the hook for editable installs."""
+    return isinstance(result, Broken) and "has no attribute 'build_editable'" in result.output
 
 
 def build_as_of(project: Package, instant: datetime, store: Store, listener: Listener) -> Build | None:
