@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.options import Options, names_in
+from bisect_deps.pins.computed_setup import files_read_by
 from bisect_deps.pins.editor import Arrival, Editor, Entry
 from bisect_deps.pins.editors import all_editors
 from bisect_deps.pins.editors.pyproject import PyprojectEditor
@@ -43,8 +44,11 @@ def places_for(arrivals: Sequence[Arrival], options: Options, bad_side: str) -> 
     edits = Edits()
     sources = _editable([*map(Path, options.requirements), *_sources_of(Path(bad_side))], edits)
     members = _editable(_chosen_members(options), edits)
-    usual = _editable(list(_usual_files(Path(options.project or "."))), edits)
-    files = list(dict.fromkeys([*members, *sources, *usual]))
+    project = Path(options.project or ".")
+    usual = _editable(list(_usual_files(project)), edits)
+    read_by_setup = _editable(files_read_by(project / "setup.py"), edits)
+    read_by_setup.sort(key=lambda editor: not _names_any(editor, arrivals))
+    files = list(dict.fromkeys([*members, *sources, *usual, *read_by_setup]))
     published = [editor for editor in files if any(editor.publishes(arrival) for arrival in arrivals)]
     reaching = [editor for editor in files if _reaches(edits, editor, arrivals)]
     places: list[Place] = []
@@ -119,6 +123,11 @@ def _entries(edits: Edits, editor: Editor) -> list[Entry]:
 def _reaches(edits: Edits, editor: Editor, arrivals: Sequence[Arrival]) -> bool:
     asked = {entry.name for entry in _entries(edits, editor)}
     return any(asked & arrival.names for arrival in arrivals)
+
+
+def _names_any(editor: Editor, arrivals: Sequence[Arrival]) -> bool:
+    named = {entry.name for entry in editor.entries()}
+    return any(arrival.name in named for arrival in arrivals)
 
 
 def _pins_any(edits: Edits, editor: Editor, arrivals: Sequence[Arrival]) -> bool:
