@@ -201,7 +201,8 @@ class Worker:
         grace = GRACE if check.fail_on_leak else 0.0
         command = Command(check.command, check.directory, installed.environ, timeout=check.timeout, grace=grace)
         if not check.expect and not check.metric:  # those judge by the output, which must be the command's own
-            ask_for_record(trial.folder, trial.job.only, check.directory)
+            copy_prefix = trial.copy.prefix if trial.copy else ""
+            ask_for_record(trial.folder, trial.job.only, check.directory, copy_prefix)
         seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
         seen = replace(seen, suite=self.host.redactor.everywhere(read_record(trial.folder)))
         if not seen.cancelled:

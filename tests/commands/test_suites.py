@@ -1,5 +1,7 @@
 """A canary that runs a test suite gets a verdict for each test."""
 
+from pathlib import Path
+
 import pytest
 
 UNITTEST = "python -m unittest"
@@ -100,3 +102,13 @@ def test_a_test_that_good_never_reached_blames_nobody(suite, project):
     suite("def test_old(self): self.assertNotEqual(lib.VERSION, '1.0')")
     project.write("later.py", f"import unittest\nclass Case(unittest.TestCase):\n    {MACHINE}\n")
     assert project.bisect(f"{UNITTEST} && {UNITTEST} later").culprits == []
+
+
+def test_ids_that_hold_absolute_paths_are_narrowed_in_a_copy_of_the_tree(suite, project):
+    suite(LIB)
+    id_with_a_path = "lambda self: f'test_all.Case.{self._testMethodName}[{__file__}]'"
+    project.write("test_all.py", f"{project.read('test_all.py')}Case.id = {id_with_a_path}\n")
+    result = project.bisect(f"touch left-behind && {UNITTEST}")
+    assert blamed(result) == {"lib": ("1.2", [f"test_all.Case.test_lib[{Path('test_all.py').resolve()}]"])}
+    assert any("copy of the tree" in note for note in result.notes)
+    assert not any("whole canary" in note for note in result.notes)

@@ -27,17 +27,21 @@ def install_recorder(site_packages: str) -> None:
     package.with_suffix(".pth").write_text(f"import {_RECORDER_PACKAGE}; {_RECORDER_PACKAGE}.watch_for_runners()\n")
 
 
-def ask_for_record(trial_folder: Path, only: Sequence[str], directory: str | None = None) -> None:
+def ask_for_record(
+    trial_folder: Path, only: Sequence[str], directory: str | None = None, copy_prefix: str = ""
+) -> None:
     """Have the next command's tests recorded, and all but `only` left out if it names any.
 
     `directory` is where the command starts. The ids of a runner that works in a subfolder are led by that subfolder.
+    `copy_prefix` leads the paths in a copy of the user's tree. It is left out of ids, whose parameters may be paths.
     """
     folder = trial_folder / recorder.FOLDER
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     if directory is not None:
         directory = os.path.realpath(directory)
-    (folder / recorder.REQUEST).write_text(json.dumps({"only": list(only), "directory": directory}))
+    request = {"only": list(only), "directory": directory, "copy_prefix": copy_prefix}
+    (folder / recorder.REQUEST).write_text(json.dumps(request))
 
 
 def read_record(trial_folder: Path) -> Suite | None:

@@ -99,6 +99,7 @@ class Tests:
     def _full_id(self, own_id: str) -> str:
         if own_id in ("", EVERYTHING):
             return self._subfolder or EVERYTHING
+        own_id = own_id.replace(_FILES.request["copy_prefix"], "")  # as it would be in the user's tree
         if self._subfolder:
             return self._subfolder + "/" + own_id
         return own_id
