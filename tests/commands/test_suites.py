@@ -1,6 +1,7 @@
 """A canary that runs a test suite gets a verdict for each test."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -123,3 +124,13 @@ def test_a_search_resumes_from_sides_that_were_stored_without_their_tests(suite,
     result = project.bisect(UNITTEST)
     assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
     assert [trial.reused for trial in result.trials[:3]] == [True, True, False]
+
+
+def test_ids_that_hold_absolute_paths_are_narrowed_in_a_copy_of_the_tree(suite, project):
+    suite(LIB)
+    id_with_a_path = "lambda self: f'test_all.Case.{self._testMethodName}[{__file__}]'"
+    project.write("test_all.py", f"{project.read('test_all.py')}Case.id = {id_with_a_path}\n")
+    result = project.bisect(f"touch left-behind && {UNITTEST}")
+    assert blamed(result) == {"lib": ("1.2", [f"test_all.Case.test_lib[{Path('test_all.py').resolve()}]"])}
+    assert any("copy of the tree" in note for note in result.notes)
+    assert not any("whole canary" in note for note in result.notes)
