@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from bisect_deps.model.pins import Pin
@@ -35,7 +36,8 @@ def _what_broke(culprit: Culprit) -> str:
 
 def _tests(tests: list[str]) -> str:
     """Name the first test, and count the others."""
-    first = _clipped(tests[0], _LONGEST_NAME)
+    portable = tests[0].replace(os.getcwd() + os.sep, "")  # a test's parameter can be an absolute path
+    first = _clipped(portable, _LONGEST_NAME)
     if len(tests) == 1:
         return first
     if len(tests) == 2:

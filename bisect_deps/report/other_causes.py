@@ -23,6 +23,10 @@ FAILS_ON_GOOD = (
     "The packages that used to work fail too, and no cause was seen. Check that GOOD is complete, and that this "
     f"machine has what the canary needs. {_COMMITS}"
 )
+MAY_BE_TOO_LATE = (
+    "GOOD is only a date, and may be after the break: try an earlier one. If CI did pass on that date, check that "
+    "this machine has what the canary needs, and to search the commits, use `git bisect`."
+)
 NOT_SEEN_ON_BAD = (
     "Check that the canary shows the failure that CI has. If it fails only sometimes, add --flaky; if it prints a "
     f"worse number, --metric. {_COMMITS}"
@@ -38,6 +42,7 @@ class Sightings:
     missing: MissingModule | None = None
     users_line: str | None = None
     revision: Revision | None = None  # GOOD's
+    good_is_a_date: bool = False  # so nobody has seen its packages pass
     at_revision: str | None = None  # how the canary failed there
     passes_at_revision: bool = False
     unused: str | None = None  # what to do about a canary that never used the trial
@@ -63,6 +68,9 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
         ).strip()
     if any(_is_part_of_the_environment(difference) for difference in seen.unsearched):
         return _differences(seen.unsearched)
+    if seen.good_is_a_date and seen.failure:
+        where = f"The error is raised at {seen.users_line}. " if seen.users_line else ""
+        return where + MAY_BE_TOO_LATE
     is_the_code_that_passed = revision and not revision.code_changed
     if seen.users_line and not is_the_code_that_passed:
         return (

@@ -10,7 +10,10 @@ from bisect_deps.snapshots.requirement_lines import NAME
 from bisect_deps.textfile import parse_toml, read_text
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_NAME_SETTING = re.compile(rf"\bname\s*=\s*['\"]?({NAME})")  # name = lib, or name="lib"
+_NAME_SETTINGS = {
+    "setup.cfg": re.compile(rf"^name\s*[=:]\s*({NAME})", re.MULTILINE),
+    "setup.py": re.compile(rf"\bname\s*=\s*['\"]({NAME})['\"]"),  # only a literal: name=NAME is a variable
+}
 
 
 def is_project(folder: Path) -> bool:
@@ -36,9 +39,10 @@ def _name_in_pyproject(folder: Path) -> str | None:
 
 
 def _name_in_setup_files(folder: Path) -> str | None:
-    for path in folder / "setup.cfg", folder / "setup.py":
+    for name, pattern in _NAME_SETTINGS.items():
+        path = folder / name
         if not path.is_file():
             continue
-        if setting := _NAME_SETTING.search(read_text(path)):
+        if setting := pattern.search(read_text(path)):
             return setting[1]
     return None

@@ -130,3 +130,10 @@ def test_packages_without_upload_times_are_held_and_the_rest_is_searched(history
         )
     assert result.culprits[0].package == "lib"
     assert any("no upload times: in-house" in note for note in result.notes)
+
+
+def test_a_good_date_after_the_break_does_not_blame_the_users_code(history):
+    history.write("check.py", "from importlib.metadata import version\nassert version('lib') < '1.2'")
+    result = history.bisect("python check.py", "2024-02-04", "now", requirements="requirements.in")
+    assert "check.py:2" in result.advice and "try an earlier one" in result.advice
+    assert "own code" not in result.advice

@@ -115,3 +115,8 @@ def test_paths_in_the_repository_are_relative_and_others_are_left_out(here):
     }
     outside = Options(project="/opt/app", find_links=("/opt/wheels",), base_env="/opt/env/bin/python")
     assert recorded_options(outside, "3.12") == {"python": "3.12"}
+
+
+def test_a_test_id_keeps_no_path_of_this_machine():
+    first, _ = prose_lines({"tests": [f"test_a.py::test_file[{os.getcwd()}/samples/a.md]"]})
+    assert "test_a.py::test_file[samples/a.md]:" in first

@@ -126,7 +126,7 @@ class OtherCauses:
     def _sightings(self) -> Sightings:
         """Read GOOD's failure, and try the old code if the failure leaves the question open."""
         seen = Sightings(self._unsearched, revision=self._searched.revision, folder=folder_in_repository())
-        seen = replace(seen, unused=self._searched.unused)
+        seen = replace(seen, unused=self._searched.unused, good_is_a_date=bool(self._searched.good.snapshot.instant))
         if failed := self._searched.failed_on_good:
             project = Path(self._options.project or ".")
             failure = self._as_searched().signature
