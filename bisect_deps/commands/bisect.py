@@ -76,6 +76,9 @@ def _search_on(
     groundwork = lay_groundwork(invocation, check, pythons, purpose="bisect")
     good = _installable(invocation, groundwork, loaded, good_side)
     bad = _installable(invocation, groundwork, loaded, bad_side)
+    left_out = groundwork.resolver.tool_left_out(good)
+    if left_out:
+        invocation.announcer.warning(left_out)
     problem = _problem(invocation, groundwork, good, bad)
     mixes = problem.sides if problem else comparable(good, bad)
     sides = Side("GOOD", good, mixes.good), Side("BAD", bad, mixes.bad)
@@ -86,6 +89,8 @@ def _search_on(
         searched = replace(searched, old_code=OldCode(revision, *sides, extra_runs, groundwork.workspace))
     if problem:
         searched = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side, searched)
+    if searched.unused and left_out:  # that is why the canary ran from elsewhere
+        searched = replace(searched, unused=left_out)
     groundwork.journal.finish()
     return searched
 

@@ -18,6 +18,7 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Indexes, Package, Snapshot
+from bisect_deps.sides.left_out import tool_left_out
 from bisect_deps.sides.loading import needs_resolving
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
 from bisect_deps.snapshots.collector import no_such
@@ -61,6 +62,12 @@ class Resolver:
             names = ", ".join(sorted(self.uv.undated))
             self.listener.note(f"held at their newest release, since their index gives no upload times: {names}")
         return replace(snapshot, source=side, notes=self._notes_on_unused_parts())
+
+    def tool_left_out(self, side: Snapshot) -> str | None:
+        """Say which group or extra a resolved side needs for the canary's own tool, if it needs one."""
+        if not self.options.canary or not needs_resolving(side.source):
+            return None
+        return tool_left_out(self.options.canary, side, self._projects)
 
     def instant(self, text: str) -> datetime:
         return parse_instant(text, self.now())

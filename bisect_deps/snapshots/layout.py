@@ -143,9 +143,13 @@ class Layout:
         poetry = self.settings("poetry")
         lines = poetry_tables.requirements(poetry.get("dependencies", {}), self.folder, preferred)
         for extra in extras:
-            lines += poetry_tables.of_extra(poetry, extra, self.folder, preferred)
-            lines += listed(extra, self.metadata.get("optional-dependencies", {}))
+            lines += self.extra_lines(extra, preferred)
         return lines
+
+    def extra_lines(self, extra: str, preferred: Preferred) -> list[str]:
+        """Return the requirements that pyproject.toml lists for an extra."""
+        lines = poetry_tables.of_extra(self.settings("poetry"), extra, self.folder, preferred)
+        return lines + listed(extra, self.metadata.get("optional-dependencies", {}))
 
     def group_lines(self, groups: Iterable[str], preferred: Preferred) -> list[str]:
         """Return the requirements of the groups that are in Poetry's or PDM's own tables."""
