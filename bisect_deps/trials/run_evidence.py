@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from bisect_deps.evidence.adapting import Reliance, locate_adapted
 from bisect_deps.evidence.clues import find_clues
-from bisect_deps.evidence.consumers import consumers_frame, find_consumer
+from bisect_deps.evidence.consumers import consumers_frame, find_consumer, may_use
 from bisect_deps.evidence.failures import Frame
 from bisect_deps.evidence.locating import locate
 from bisect_deps.evidence.runs import FailedRun, RunWithFiles
@@ -85,7 +85,15 @@ class RunEvidence:
 
     def consumer(self, failing: Mix, target: Signature, culprits: Collection[str]) -> Consumer | None:
         """Return the package that relied on the culprits' old behaviour."""
-        return find_consumer(self.failed_run(failing, target), culprits, self._required_by(failing, culprits))
+        failed = self.failed_run(failing, target)
+        below = self._required_by(failing, culprits)
+        consumer = find_consumer(failed, culprits, below)
+        if not consumer:
+            return None
+        requires_a_culprit = not self._required_by(failing, [consumer.package]).isdisjoint(culprits)
+        if requires_a_culprit or consumer.package in below or may_use(failed, consumer.package, culprits):
+            return consumer
+        return None
 
     def consumers_frame(self, failing: Mix, target: Signature, culprits: Collection[str]) -> Frame | None:
         """Return the frame that relied on the culprits' old behaviour, be it a package's or the user's."""
