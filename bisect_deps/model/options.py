@@ -74,7 +74,7 @@ class Options:
     group: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "NAME",
-        "A dependency group, besides the default ones.",
+        "A dependency group, besides a lock's default ones.",
         many=True,
         commands=_WITH_DIFF,
         recorded=True,
