@@ -26,9 +26,9 @@ from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import Snapshot
 from bisect_deps.model.results import Culprit, Machine, Outcome, Result
 from bisect_deps.model.sides import Sides
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.pins.places import check_named_files
 from bisect_deps.pins.recording import recorded_options
 from bisect_deps.pins.verifying import Verifier

@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 
 from bisect_deps.model.diffs import Diff, ListedChange
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import Snapshot
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.redaction import Redactor
 from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.loading import needs_resolving, target_for

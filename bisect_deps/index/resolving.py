@@ -12,7 +12,8 @@ from datetime import datetime
 from pathlib import Path
 
 from bisect_deps.index.interpreter import Interpreter
-from bisect_deps.index.uv import Reply, Uv, timestamp
+from bisect_deps.index.replies import Reply
+from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes, Package, normalise
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
@@ -16,73 +14,17 @@ from uv import find_uv_bin
 
 from bisect_deps.index.access import Access
 from bisect_deps.index.process_tree import kill_with_descendants
+from bisect_deps.index.replies import Reply, raise_if_not_a_verdict
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
 
 _INTERRUPTED = 130  # uv's exit code after Ctrl-C
-_FULL_DISK_EXCERPT = 1500  # characters, from the end of the message
 _TIMEOUT = 1800  # seconds, for a resolution in a project's folder
-
-_LOG_LINE = re.compile(r"^(DEBUG|TRACE|INFO|WARN) .*\n?", re.MULTILINE)
-_FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
-_BUILD_OUTPUT_HEADING = re.compile(r"\n\s*\[std(?:out|err)\]")
-
-_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|File too large")
-# What we call each other fault that is not the packages', and how uv words it. The first that matches stands.
-_FAULTS = {
-    "the index refused the login": (
-        r"40[13] (Unauthorized|Forbidden)",
-        "Missing credentials",
-        "lack of valid authentication",
-    ),
-    "a file does not match the hash that the lock records": ("Hash mismatch",),
-    "the index cannot be reached": (
-        "Failed to fetch",
-        "Request failed after",
-        "error sending request",
-        "HTTP status server error",
-        r"HTTP status client error \((408|429)",  # a timeout, or too many requests
-        "[Tt]imed out",
-        "network timeout",
-        "dns error",
-        "Network connectivity is disabled",
-        "network was disabled",
-        "error decoding response",
-        "Failed to read `--find-links`",
-        "Git operation failed",
-    ),
-    "uv could not work": ("Permission denied", "Read-only file system", "unexpected argument", "invalid value"),
-}
 
 
 def timestamp(instant: datetime) -> str:
     """Format an instant for uv, in UTC. uv would read a bare date in the local time zone."""
     return instant.astimezone(timezone.utc).isoformat().replace("+00:00", "Z")
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What one run of uv gave."""
-
-    ok: bool
-    stdout: str
-    log: str  # all of stderr
-
-    @property
-    def message(self) -> str:
-        """What uv told the user, from its first error on, without the verbose log."""
-        text = _LOG_LINE.sub("", self.log)
-        if "error: " in text:
-            text = text[text.index("error: ") :]
-        return text.strip()
-
-    @property
-    def failed_build(self) -> str | None:
-        """The requirement whose build backend failed, as uv spells it."""
-        match = _FAILED_BUILD.search(self.message)
-        if match and "build backend" in self.message.lower():
-            return match[1]
-        return None
 
 
 class Uv:
@@ -113,14 +55,14 @@ class Uv:
             environ.update(_index_variables(indexes))
         reply = self._execute(command, environ, stdin, folder)
         if not reply.ok:
-            _raise_if_not_a_verdict(reply)
+            raise_if_not_a_verdict(reply)
         return reply
 
     def run_with_settings(self, arguments: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Reply:
         """Run uv as the user would in this folder: it reads its own settings. Raise as `run` does."""
         reply = self.run_program([self.executable, *arguments], folder, {**environ, "UV_NO_WRAP": "1"})
         if not reply.ok:
-            _raise_if_not_a_verdict(reply)
+            raise_if_not_a_verdict(reply)
         return reply
 
     def run_program(self, command: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Reply:
@@ -198,14 +140,3 @@ def _index_variables(indexes: Indexes) -> dict[str, str]:
     if indexes.extra_index_urls:
         variables["UV_INDEX"] = " ".join(indexes.extra_index_urls)
     return variables
-
-
-def _raise_if_not_a_verdict(reply: Reply) -> None:
-    """Raise if the failure says nothing about the packages."""
-    if _FULL_DISK.search(reply.message):
-        raise BisectError(f"the disk is full:\n{reply.message[-_FULL_DISK_EXCERPT:]}")
-    # A build may print any of the other phrases about work of its own, and then it is the build that failed.
-    own_words = _BUILD_OUTPUT_HEADING.split(reply.message)[0]
-    for fault, phrases in _FAULTS.items():
-        if any(re.search(phrase, own_words) for phrase in phrases):
-            raise BisectError(f"{fault}:\n{own_words}")

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bisect_deps.installs.contents import Contents, digest_of
-from bisect_deps.model.packages import Mix, Snapshot
+from bisect_deps.model.packages import Mix
+from bisect_deps.model.snapshots import Snapshot
 
 Installed = Mapping[str, Contents]  # by package name
 # Such as tests/conftest.py or lib/LICENSE.txt

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from bisect_deps.index.uv import Reply, Uv, timestamp
+from bisect_deps.index.replies import Reply
+from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.installs.build_log import tools_in
 from bisect_deps.installs.contents import Broken, Contents, Tools, Unavailable, installed_in
 from bisect_deps.model.errors import BisectError

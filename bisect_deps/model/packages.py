@@ -1,4 +1,4 @@
-"""Packages, the snapshots and mixes made of them, and the changes between two of those."""
+"""Packages, the mixes made of them, and the changes between two of those."""
 
 from __future__ import annotations
 
@@ -251,24 +251,6 @@ class Change:
         if old < new:
             return ChangeKind.UPGRADED
         return ChangeKind.DOWNGRADED
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """What was installed on one side."""
-
-    source: str
-    packages: tuple[Package, ...]
-    notes: tuple[str, ...] = ()
-    facts: Mapping[str, str] = field(default_factory=dict)  # what we can show but not search, such as "Python"
-    instant: datetime | None = None
-    install_order: tuple[str, ...] = ()  # where a log shows it
-    site_packages: str | None = None  # where the side is a real environment
-    conda_packages: Mapping[str, str] = field(default_factory=dict)  # their versions: shown, and not searched
-
-    @property
-    def mix(self) -> Mix:
-        return Mix(frozenset(self.packages))
 
 
 def align(mix: Mix, known: Iterable[Mix]) -> Mix:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect_deps.model.diffs import Difference
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Snapshot, align
+from bisect_deps.model.packages import align
 from bisect_deps.model.sides import Sides
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import lacking_in
 
 

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from bisect_deps.model.packages import Snapshot, normalise
+from bisect_deps.model.packages import normalise
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.layout import Layout, listed
 from bisect_deps.snapshots.requirement_lines import NAME
 

@@ -12,7 +12,7 @@ from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, names_in
-from bisect_deps.model.packages import Snapshot
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.sides.pythons import Pythons, choose_pythons, find_python
 from bisect_deps.snapshots.instants import is_instant, parse_release
 from bisect_deps.snapshots.sides import read_side

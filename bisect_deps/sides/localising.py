@@ -9,7 +9,8 @@ from bisect_deps.index.uv import Uv
 from bisect_deps.installs.base_env import BaseEnv
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.events import Listener
-from bisect_deps.model.packages import Indexes, Package, Snapshot
+from bisect_deps.model.packages import Indexes, Package
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.projects import is_project, project_name
 from bisect_deps.snapshots.sources import index_named
 

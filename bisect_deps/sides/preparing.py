@@ -10,8 +10,9 @@ from bisect_deps.index.uv import timestamp
 from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Key, Snapshot, normalise
+from bisect_deps.model.packages import Key, normalise
 from bisect_deps.model.sides import Sides
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.search.problem import Problem
 from bisect_deps.sides.build_tools import with_build_tools
 from bisect_deps.sides.comparing import comparable

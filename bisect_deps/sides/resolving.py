@@ -17,7 +17,8 @@ from bisect_deps.installs.installer import extras_of_build, trees_left_clean
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import Indexes, Package, Snapshot
+from bisect_deps.model.packages import Indexes, Package
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.sides.left_out import tool_left_out
 from bisect_deps.sides.loading import needs_resolving
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects

@@ -10,8 +10,9 @@ from itertools import pairwise
 from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.installs.store import Store
 from bisect_deps.model import releases
-from bisect_deps.model.packages import Change, Key, Mix, Package, Snapshot
+from bisect_deps.model.packages import Change, Key, Mix, Package
 from bisect_deps.model.sides import Sides
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.search.problem import Waypoint
 from bisect_deps.sides.build_tools import with_build_tools
 from bisect_deps.sides.own_build import build_as_of

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Package, Snapshot, normalise, parse_version
+from bisect_deps.model.packages import Package, normalise, parse_version
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.requirement_lines import NAME
 

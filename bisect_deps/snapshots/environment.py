@@ -9,7 +9,8 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from bisect_deps.model.errors import input_error
-from bisect_deps.model.packages import Package, Snapshot, normalise
+from bisect_deps.model.packages import Package, normalise
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.opening import document_on_disk
 from bisect_deps.snapshots.sources import git_url

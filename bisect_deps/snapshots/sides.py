@@ -6,7 +6,7 @@ import os
 import re
 
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Snapshot
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.environment import read_environment
 from bisect_deps.snapshots.formats import ci_log

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bisect_deps.model.packages import Package, Snapshot
+from bisect_deps.model.packages import Package
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.sides.left_out import tool_left_out
 from bisect_deps.snapshots.layout import Layout
 

@@ -9,10 +9,11 @@ from bisect_deps.commands.parts.sources import evidence_for, sources_for
 from bisect_deps.commands.parts.trials import Groundwork, TrialParts, lay_groundwork, open_trials
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Mix, Snapshot
+from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Reading
 from bisect_deps.model.results import Result, Trial
 from bisect_deps.model.sides import Sides
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.report.trials import describe_trial
 from bisect_deps.search.answers import Answer
 from bisect_deps.search.bisection import search_between

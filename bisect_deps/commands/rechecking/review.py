@@ -15,11 +15,12 @@ from bisect_deps.commands.rechecking.project import Project, ResolvingUnpinner, 
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import ChangeKind, Key, Mix, Need, Package, Snapshot, normalise, parse_version
+from bisect_deps.model.packages import ChangeKind, Key, Mix, Need, Package, normalise, parse_version
 from bisect_deps.model.readings import Reading, Threshold, Verdict
 from bisect_deps.model.releases import newer_than
 from bisect_deps.model.results import PinStatus
 from bisect_deps.model.sides import Sides
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.pins.editor import Entry
 from bisect_deps.pins.specifiers import holds_back, is_exact
 from bisect_deps.pins.survey import entries_for

@@ -13,8 +13,9 @@ from typing import Any
 import tomlkit
 
 from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.index.replies import Reply
 from bisect_deps.index.resolving import Unresolvable, Wanted
-from bisect_deps.index.uv import Reply, Uv
+from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package
 from bisect_deps.pins.checking.scratch import Scratch

@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bisect_deps.model.packages import Snapshot
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.syntax import Syntax
 from bisect_deps.snapshots.target import Target

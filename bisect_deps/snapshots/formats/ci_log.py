@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect_deps.model.packages import Snapshot
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.formats import Format
 from bisect_deps.snapshots.logs.lines import BLOCK

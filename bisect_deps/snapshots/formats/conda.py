@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from bisect_deps.model.packages import Snapshot
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.formats import Format, requirements
 from bisect_deps.snapshots.syntax import HEAD, Syntax

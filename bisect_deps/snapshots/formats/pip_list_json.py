@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from bisect_deps.model.packages import Package, Snapshot
+from bisect_deps.model.packages import Package
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.formats import Format

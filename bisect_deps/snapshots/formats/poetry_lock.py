@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import SpecifierSet
 
-from bisect_deps.model.packages import Indexes, Package, Snapshot, normalise
+from bisect_deps.model.packages import Indexes, Package, normalise
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.model.specifiers import from_poetry
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document, Table

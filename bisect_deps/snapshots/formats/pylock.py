@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from bisect_deps.model.packages import Package, Snapshot
+from bisect_deps.model.packages import Package
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from bisect_deps.model.packages import Package, Snapshot, normalise
+from bisect_deps.model.packages import Package, normalise
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.formats import Format, Relock

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from urllib.parse import parse_qs, urlsplit
 
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Indexes, Package, Snapshot, normalise
+from bisect_deps.model.packages import Indexes, Package, normalise
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector, no_such
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from bisect_deps.model.errors import input_error
-from bisect_deps.model.packages import Package, Snapshot
+from bisect_deps.model.packages import Package
+from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.formats.pip_list import HEADER
 from bisect_deps.snapshots.logs.context import Context
 from bisect_deps.snapshots.logs.installs import VERSION, Installs, logged_package

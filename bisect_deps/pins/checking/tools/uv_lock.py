@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from bisect_deps.index.replies import Reply
 from bisect_deps.index.resolving import Unresolvable
-from bisect_deps.index.uv import Reply
 from bisect_deps.model.packages import Indexes
 from bisect_deps.pins.checking.project import Project
 from bisect_deps.pins.checking.tools.interface import OTHER_INDEX, Locker, Relocked, as_url
