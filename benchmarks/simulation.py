@@ -62,7 +62,8 @@ class Simulated:
     rounds: int
 
     def namings(self, faults: Sequence[Fault]) -> list[Naming]:
-        return [naming_of(remedy.cause, faults) for remedy in self.answer.remedies]
+        causes = [cause for remedy in self.answer.remedies for cause in (remedy.cause, *remedy.cause.behind_it)]
+        return [naming_of(cause, faults) for cause in causes]
 
     def worst_naming(self, faults: Sequence[Fault]) -> Naming | None:
         """Return the worst of the names that the search gave, or None if it gave none."""
@@ -76,13 +77,23 @@ class Simulated:
 class SimulatedTrials:
     """All trials take equally long, so they start and end in rounds."""
 
-    def __init__(self, canary: Canary, jobs: int) -> None:
+    def __init__(self, canary: Canary, jobs: int, beside_others: Canary | None = None) -> None:
+        """`beside_others` stands in for the canary in a round of several trials."""
+        self._beside_others = beside_others
         self.log = RunLog()
-        self.jobs = jobs
+        self._jobs = jobs
+        self._is_crowded = False
         self.started: list[Mix] = []
         self.rounds = 0
         self._canary = canary
         self._running: list[Mix] = []
+
+    @property
+    def jobs(self) -> int:
+        return 1 if self.log.trials_collide else self._jobs
+
+    def stop(self) -> None:
+        self._running = []
 
     def next_run(self, mixes: Sequence[Mix], sides: Sides, only: tuple[str, ...] = ()) -> Run:
         self._running = [mix for mix in self._running if mix in mixes]
@@ -90,8 +101,12 @@ class SimulatedTrials:
             self._running = list(mixes[: self.jobs])
             self.started += self._running
             self.rounds += 1
+            self._is_crowded = len(self._running) > 1
         mix = self._running.pop(0)
-        run = Run(mix, Observation(Stage.CANARY), self._canary(mix))
+        reading = self._canary(mix)
+        if self._is_crowded and self._beside_others:
+            reading = self._beside_others(mix)
+        run = Run(mix, Observation(Stage.CANARY, crowded=self._is_crowded), reading)
         self.log.append(run)
         return run
 
@@ -155,9 +170,16 @@ class WorldFacts:
         return False
 
 
-def simulate(world: World, canary: Canary, make_judge: MakeJudge = Judge, jobs: int = 1, **choices: Any) -> Simulated:
+def simulate(
+    world: World,
+    canary: Canary,
+    make_judge: MakeJudge = Judge,
+    jobs: int = 1,
+    beside_others: Canary | None = None,
+    **choices: Any,
+) -> Simulated:
     """`choices` are further fields of the search's `Problem`."""
-    trials, facts = SimulatedTrials(canary, jobs), WorldFacts(world)
+    trials, facts = SimulatedTrials(canary, jobs, beside_others), WorldFacts(world)
     sources = Sources(trials, packages=facts, evidence=facts, waypoints=facts, files=facts, listener=Listener())
     answer = search(Problem(world.sides, **choices), sources, make_judge)
     return Simulated(answer, trials.started, trials.rounds)

@@ -39,6 +39,7 @@ class Observation:
     install_seconds: float = 0.0
     log: str | None = None
     suite: Suite | None = None  # None if the canary started no test runner that we know
+    crowded: bool = False  # another trial was under way at the same time
 
     @property
     def cancelled(self) -> bool:

@@ -73,6 +73,15 @@ class MetricShift:
 
 
 @dataclass(frozen=True)
+class ForcedBy:
+    """The new release that made the resolver go back to an old one."""
+
+    package: str
+    version: str
+    reason: str  # as in "app 2.0 requires lib<3"
+
+
+@dataclass(frozen=True)
 class Culprit:
     package: str
     change: ChangeKind
@@ -104,6 +113,25 @@ class Culprit:
     used_at: str | None = None  # "file:line", where the user's own code relies on the old behaviour
     tests: list[str] = field(default_factory=list)  # the ids of the tests that it breaks
     metric: MetricShift | None = None
+    first_failing: str | None = None  # the release after `last_good`; `first_bad` is the first with BAD's own error
+    first_failing_error: str | None = None  # where that is another error than BAD's
+    forced_by: ForcedBy | None = None  # for a downgrade
+    behind: str | None = None  # the culprit that this one requires, and cannot be tested without
+
+    @property
+    def named_release(self) -> str | None:
+        """The release that headlines and pins speak of."""
+        return self.first_failing or self.first_bad
+
+    @property
+    def named_error(self) -> str:
+        return self.first_failing_error or self.error
+
+    @property
+    def named_release_published(self) -> datetime | None:
+        if not self.first_failing_error:
+            return self.published
+        return next((entry.published for entry in self.timeline if entry.version == self.first_failing), None)
 
 
 class FixForm(TextEnum):

@@ -34,10 +34,22 @@ class RunLog:
     def __init__(self) -> None:
         self._runs: list[Run] = []
         self._finished: dict[Mix, list[Run]] = {}
+        self.trials_collide = False
 
     def append(self, run: Run) -> None:
         self._runs.append(run)
-        if run.finished:
+        self._count(run)
+
+    def set_aside_crowded_runs(self) -> None:
+        """From now on, count only the runs that had the machine to themselves."""
+        self.trials_collide = True
+        self._finished = {}
+        for run in self._runs:
+            self._count(run)
+
+    def _count(self, run: Run) -> None:
+        is_set_aside = self.trials_collide and run.observation.crowded
+        if run.finished and not is_set_aside:
             self._finished.setdefault(run.mix, []).append(run)
 
     def __iter__(self) -> Iterator[Run]:

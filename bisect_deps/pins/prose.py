@@ -23,10 +23,14 @@ def lines_for(culprit: Culprit, record: Record) -> list[str]:
 
 
 def _what_broke(culprit: Culprit) -> str:
-    version = culprit.first_bad or culprit.bad or "missing"
+    version = culprit.named_release or culprit.bad or "missing"
     release = f"{culprit.package} {version}"
-    if culprit.published:
-        release += f" ({culprit.published:%Y-%m-%d})"
+    if published := culprit.named_release_published:
+        release += f" ({published:%Y-%m-%d})"
+    if forced_by := culprit.forced_by:
+        release += f" and older, which {forced_by.package} {forced_by.version} forces"
+    if culprit.first_failing_error:  # the tests and the metric are those of a later release
+        return f"{release}: {culprit.first_failing_error}"
     if metric := culprit.metric:
         return f"{release} moves {_clipped(metric.name, _LONGEST_NAME)} from {metric.good:.10g} to {metric.bad:.10g}"
     if culprit.tests:

@@ -105,7 +105,7 @@ def record_for(
     culprit: Culprit, pins: Sequence[Pin], options: Mapping[str, Any], threshold: Threshold | None
 ) -> Record:
     """Return a culprit's record, without the keys whose absence says the same."""
-    first_bad = culprit.first_bad or next(iter(culprit.known_bad), None)
+    first_bad = culprit.named_release or next(iter(culprit.known_bad), None)
     known_bad = tuple(culprit.known_bad)
     if known_bad == (first_bad,):
         known_bad = ()

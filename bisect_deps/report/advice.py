@@ -10,12 +10,17 @@ from bisect_deps.search.answers import HarmfulClash, Remedy
 def removal_condition(culprit: Culprit, remedy: Remedy, lost_name: str | None, *, consumer_lacks_it: bool) -> str:
     """Complete the sentence "Remove this pin when". `lost_name` is what the error says is missing."""
     name = culprit.package
-    failing = remedy.cause.change.bad
+    cause = remedy.cause
+    failing = (cause.first_failing or cause.edge.failing).get(cause.key)
     if remedy.moves_to_fix:
         return f"nothing can resolve to {name} {', '.join(culprit.known_bad) or culprit.bad} any more"
     if culprit.fixed_in:
         return f"you can move to {name} {culprit.fixed_in}, which has the fix"
+    if culprit.forced_by:
+        return f"the resolver no longer goes back to {name} {culprit.bad} without it"
     passes = _canary_passes(culprit, failing)
+    if cause.first_failing and not culprit.forward:  # to adapt to BAD's error would not be enough
+        return passes
     if consumer_lacks_it and culprit.consumer and not culprit.forward:
         return f"{culprit.consumer.package} provides `{lost_name}`, or {passes}"
     if adapted := _consumer_has_adapted(culprit, lost_name):

@@ -12,14 +12,14 @@ from bisect_deps.model.packages import Change, ChangeKind, Key, Mix, Release
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import release_of
-from bisect_deps.model.results import Consumer, Culprit, Forward, PinKind, Proof
+from bisect_deps.model.results import Consumer, Culprit, ForcedBy, Forward, PinKind, Proof
 from bisect_deps.redaction import without_login
 from bisect_deps.report import advice
 from bisect_deps.report.looser_pins import looser_pins
 from bisect_deps.report.metrics import metric_shift
 from bisect_deps.report.mixes import describe_mix
 from bisect_deps.report.releases import known_bad_versions, timeline_of
-from bisect_deps.search.answers import Answer, Cause, HarmfulClash, Remedy
+from bisect_deps.search.answers import Answer, Cause, Forcing, HarmfulClash, Remedy
 
 # The kinds of link that we show, each with the words by which a project labels it.
 _LINK_LABELS = {
@@ -50,34 +50,21 @@ class Background:
 def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background, answer: Answer) -> Culprit:
     cause = remedy.cause
     whole = answer.sides.change(cause.key)
-    listed = ListedChange.of(whole)
-    timeline = timeline_of(cause, answer, background.releases)
-    culprit = Culprit(
-        listed.package,
-        listed.change,
-        listed.good,
-        listed.bad,
-        error=cause.signature.message,
-        seen_in_bad=_is_seen_in_bad(cause, answer),
+    timeline = timeline_of(remedy, answer, background.releases)
+    culprit = replace(
+        _as_proven(cause, background, answer),
         moves_with=_other_names(remedy.moves_with, cause),
         only_with=_other_names(cause.partners, cause),
-        required_by=background.required_by,
         fixed_in=remedy.fixed_in.version if remedy.fixed_in else None,
         pin=[str(pin) for pin in pins],
         pin_kind=_pin_kind(whole, pins),
-        lead_is_guess=cause.lead_is_guess,
         known_bad=known_bad_versions(remedy, answer, timeline),
-        consumer=background.consumer,
-        links=_links(cause.change, background),
         proof=_proof(remedy, answer),
         timeline=timeline,
         forward=_forward(remedy),
-        used_at=background.used_at,
-        tests=background.tests,
+        forced_by=_forced_by(remedy.forcing),
         metric=metric_shift(background.metric_pattern, cause, answer.judge),
     )
-    if background.releases_searched:
-        culprit = _with_boundary(culprit, cause, background.published)
     return replace(
         culprit,
         remove_when=advice.removal_condition(
@@ -86,6 +73,39 @@ def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background
         advice=advice.advice_for(culprit, remedy),
         looser_pins=looser_pins(culprit, remedy, background.releases),
     )
+
+
+def describe_behind(cause: Cause, in_front: Cause, background: Background, answer: Answer) -> Culprit:
+    """Describe a cause that requires another. It needs no pin, since the other's holds it back."""
+    keys = [cause.key, in_front.key]
+    return replace(
+        _as_proven(cause, background, answer),
+        behind=in_front.key.name,
+        proof=[_proof_row(mix, answer, keys, cause) for mix in (cause.edge.failing, cause.edge.passing)],
+        advice=f"The pin for {in_front.key.name} keeps this release of {cause.key.name} out too.",
+    )
+
+
+def _as_proven(cause: Cause, background: Background, answer: Answer) -> Culprit:
+    """Describe what broke, with nothing about its fix."""
+    listed = ListedChange.of(answer.sides.change(cause.key))
+    culprit = Culprit(
+        listed.package,
+        listed.change,
+        listed.good,
+        listed.bad,
+        error=_error_at_the_edge(cause, answer),
+        seen_in_bad=_is_seen_in_bad(cause, answer),
+        required_by=background.required_by,
+        lead_is_guess=cause.lead_is_guess,
+        consumer=background.consumer,
+        links=_links(cause.change, background),
+        used_at=background.used_at,
+        tests=background.tests,
+    )
+    if not background.releases_searched:
+        return culprit
+    return _with_first_failing(_with_boundary(culprit, cause, background.published), cause, answer)
 
 
 def describe_clash(clash: HarmfulClash, required_by: list[str], answer: Answer) -> Culprit:
@@ -113,10 +133,35 @@ def describe_clash(clash: HarmfulClash, required_by: list[str], answer: Answer) 
 def _with_boundary(culprit: Culprit, cause: Cause, published: datetime | None) -> Culprit:
     """Add the last good release, and the first bad one or the candidates for it."""
     boundary = ListedChange.of(cause.change)
-    if cause.untested:
-        candidates = [release.package.version for release in cause.untested] + [cause.change.either.label]
+    undecided = cause.undecided if cause.first_failing else cause.untested
+    if undecided:
+        candidates = [release.package.version for release in undecided] + [cause.change.either.label]
         return replace(culprit, last_good=boundary.good, candidates=candidates)
     return replace(culprit, last_good=boundary.good, first_bad=boundary.bad, published=published)
+
+
+def _error_at_the_edge(cause: Cause, answer: Answer) -> str:
+    """Return the error as the first bad release words it. One failure can hold other numbers in each release."""
+    reading = answer.judge.verdict(cause.edge.failing, target=cause.signature)
+    if reading and reading.signature and reading.signature == cause.signature:
+        return reading.signature.message
+    return cause.signature.message
+
+
+def _with_first_failing(culprit: Culprit, cause: Cause, answer: Answer) -> Culprit:
+    if not cause.first_failing:
+        return replace(culprit, first_failing=culprit.first_bad)
+    reading = answer.judge.verdict(cause.first_failing, target=cause.signature)
+    assert reading
+    return replace(culprit, first_failing=cause.untested[0].package.version, first_failing_error=reading.message)
+
+
+def _forced_by(forcing: Forcing | None) -> ForcedBy | None:
+    if not forcing:
+        return None
+    requirer, need = forcing.requirer, forcing.need
+    reason = f"{requirer.name} {requirer.version} requires {need.name}{need.specifier}"
+    return ForcedBy(forcing.release.name, forcing.release.version, reason)
 
 
 def _forward(remedy: Remedy) -> Forward | None:
@@ -162,8 +207,9 @@ def _proof(remedy: Remedy, answer: Answer) -> list[Proof]:
     rows = {}
     if cause.alone:
         rows[cause.alone] = _proof_row(cause.alone, answer, keys, cause, answer.sides.good)
-    for mix in cause.edge.failing, cause.edge.passing:
-        rows.setdefault(mix, _proof_row(mix, answer, keys, cause))
+    for mix in cause.edge.failing, cause.first_failing, cause.edge.passing:
+        if mix:
+            rows.setdefault(mix, _proof_row(mix, answer, keys, cause))
     if answer.fixed:
         rows[answer.fixed] = _proof_row(answer.fixed, answer, keys, cause, answer.sides.bad)
     return list(rows.values())

@@ -19,7 +19,7 @@ def looser_pins(culprit: Culprit, remedy: Remedy, releases: Sequence[Release]) -
     if not (has_range and failing and pinned and culprit.last_good and remedy.companions_follow):
         return []
     installable = eligible(releases, prereleases=is_prerelease(failing))
-    first_unsafe = culprit.candidates[0] if culprit.candidates else failing.version
+    first_unsafe = culprit.first_failing or next(iter(culprit.candidates or ()), failing.version)
     if culprit.change is ChangeKind.DOWNGRADED:
         limits = [_floor(first_unsafe, culprit, installable)]
     else:
@@ -44,7 +44,7 @@ def _floor(first_unsafe: str, culprit: Culprit, installable: Sequence[Release]) 
 
 def _exclusions(culprit: Culprit, remedy: Remedy, pinned: Package, installable: Sequence[Release]) -> str | None:
     """Return a `!=` for each bad release, if every other release up to the newest was seen to pass."""
-    if not culprit.first_bad or not culprit.known_bad:
+    if not culprit.first_failing or not culprit.known_bad:
         return None
     passed = [tried.package.version for tried in remedy.later if tried.verdict is Verdict.PASS]
     judged = {parse_version(version) for version in (*culprit.known_bad, *passed, culprit.last_good)}

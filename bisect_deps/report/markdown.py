@@ -93,7 +93,7 @@ def _failure(culprit: Culprit) -> Iterator[str]:
         yield bullets([code(test) for test in culprit.tests], most=MOST_TESTS)
     if culprit.metric:
         yield prose(f"The metric {words.metric_shift(culprit.metric)}.")
-    yield fenced(culprit.error)
+    yield fenced(culprit.named_error)
 
 
 def _fix(fix: Fix, result: Result) -> Iterator[str]:
@@ -176,7 +176,7 @@ def _machine(machine: Machine) -> str:
 
 def _is_worth_reporting(culprit: Culprit) -> bool:
     """Tell whether the package's authors can be shown two releases, and have not fixed the fault yet."""
-    return bool(culprit.first_bad and culprit.last_good and not culprit.fixed_in)
+    return bool(culprit.named_release and culprit.last_good and not culprit.fixed_in and not culprit.behind)
 
 
 def _folded_bug_report(culprit: Culprit, result: Result) -> str:
@@ -187,10 +187,10 @@ def _folded_bug_report(culprit: Culprit, result: Result) -> str:
 
 def _bug_report(culprit: Culprit, result: Result) -> str:
     """Write plain text that the user can send to the package's authors."""
-    headline = f"{culprit.package} {culprit.first_bad} fails where {culprit.last_good} works"
+    headline = f"{culprit.package} {culprit.named_release} fails where {culprit.last_good} works"
     if result.machine:
         headline += f" on Python {result.machine.python}"
-    lines = [f"{headline}:", "", f"    {culprit.error}", ""]
+    lines = [f"{headline}:", "", f"    {culprit.named_error}", ""]
     if culprit.consumer:
         lines.append(f"It shows through {_consumer(culprit.consumer)}")
     moved = ", ".join([culprit.package, *culprit.moves_with])

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bisect_deps.model.packages import ChangeKind, Release
+from bisect_deps.model.packages import ChangeKind, Mix, Release
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import between, eligible
 from bisect_deps.model.results import TimelineEntry
 from bisect_deps.search.answers import Answer, Cause, Remedy
+from bisect_deps.search.doubts import shares_failure
 
 
-def timeline_of(cause: Cause, answer: Answer, releases: Sequence[Release]) -> list[TimelineEntry]:
+def timeline_of(remedy: Remedy, answer: Answer, releases: Sequence[Release]) -> list[TimelineEntry]:
     """List the releases that were tested or could have been, in the direction from GOOD to BAD."""
-    whole = answer.sides.change(cause.key)
+    whole = answer.sides.change(remedy.cause.key)
     old = whole.good.parsed_version if whole.good else None
     new = whole.bad.parsed_version if whole.bad else None
     if old is None or new is None or old == new:
         return []
-    verdicts = _verdicts_by_version(cause, answer)
+    verdicts = _verdicts_by_version(remedy, answer)
     in_range = between(eligible(releases), whole)
     entries = []
     for release in releases:
@@ -30,14 +31,19 @@ def timeline_of(cause: Cause, answer: Answer, releases: Sequence[Release]) -> li
     return entries
 
 
-def _verdicts_by_version(cause: Cause, answer: Answer) -> dict[str, Verdict]:
+def _verdicts_by_version(remedy: Remedy, answer: Answer) -> dict[str, Verdict]:
+    cause = remedy.cause
     whole = answer.sides.change(cause.key)
     verdicts = {}
-    for run in answer.judge.log:
-        package = run.mix.get(cause.key)
-        reading = answer.judge.verdict(run.mix, target=cause.signature)
-        if package and reading and package not in (whole.good, whole.bad):
-            verdicts[package.version] = reading.compared_with(cause.signature)
+    for mix in answer.judge.log.all_mixes:
+        package = mix.get(cause.key)
+        reading = answer.judge.verdict(mix, target=cause.signature)
+        if package and reading:
+            verdict = reading.compared_with(cause.signature)
+            if _is_its_own(verdict, mix, cause, answer):
+                verdicts[package.version] = verdict
+    for tried in remedy.later:
+        verdicts[tried.package.version] = tried.verdict
     for package in whole.good, cause.change.good:
         if package:
             verdicts[package.version] = Verdict.PASS
@@ -47,12 +53,25 @@ def _verdicts_by_version(cause: Cause, answer: Answer) -> dict[str, Verdict]:
     return verdicts
 
 
+def _is_its_own(verdict: Verdict, mix: Mix, cause: Cause, answer: Answer) -> bool:
+    """Whether the verdict speaks of this cause's release, and not of something else in the mix."""
+    if verdict is Verdict.PASS:
+        return not cause.partners  # without its partner, a bad release passes too
+    if verdict is Verdict.FAIL:
+        others = [remedy.cause for remedy in answer.remedies if remedy.cause.key not in (cause.key, *cause.partners)]
+        return not shares_failure(cause, others)
+    neighbours = {change.key.name for change in cause.edge.failing.changes_to(mix)}
+    return mix in cause.otherwise or neighbours <= cause.names
+
+
 def known_bad_versions(remedy: Remedy, answer: Answer, timeline: Sequence[TimelineEntry]) -> list[str]:
-    """List the versions from the first bad one to BAD's, and the later ones that were seen to fail in the same way."""
+    """List the versions from the first failing one to BAD's, and the later ones that failed as BAD does."""
     whole = answer.sides.change(remedy.cause.key)
     if whole.kind is ChangeKind.REBUILT:
         return []
-    versions = [package.version for package in (remedy.cause.change.bad, whole.bad) if package]
+    cause = remedy.cause
+    first_failing = (cause.first_failing or cause.edge.failing).get(cause.key)
+    versions = [package.version for package in (first_failing, whole.bad) if package]
     listed = [entry.version for entry in timeline]
     if len(versions) == 2 and set(versions) <= set(listed):
         first_bad, on_bad = versions

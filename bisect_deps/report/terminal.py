@@ -53,7 +53,7 @@ def _finding(culprit: Culprit, width: int) -> Iterator[Text]:
     if circumstances := words.circumstances(culprit):
         headline += styled(f" ({circumstances})")
     yield headline
-    yield styled(f"  {culprit.error}", "red")
+    yield styled(f"  {culprit.named_error}", "red")
     for test in culprit.tests[:MOST_TESTS]:
         yield styled(f"  breaks {test}")
     if len(culprit.tests) > MOST_TESTS:

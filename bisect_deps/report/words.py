@@ -40,27 +40,34 @@ def subject(culprit: Culprit) -> str:
         return f"Removing {name} {culprit.good}"
     if culprit.change is ChangeKind.CLASH:
         return f"A file clash won by {name}"
-    if culprit.candidates:
+    if culprit.candidates and not culprit.first_failing:
         return f"One of {name} {', '.join(culprit.candidates)}"
-    if not culprit.first_bad:
+    if not culprit.named_release:
         return f"{name} {culprit.good} -> {culprit.bad}"
     opening = _BEFORE_THE_RELEASE.get(culprit.change, "")
-    return f"{opening}{name} {culprit.first_bad}"
+    return f"{opening}{name} {culprit.named_release}"
 
 
 def circumstances(culprit: Culprit) -> str:
     """Say when the release came out and which was the last good one. Empty if there is neither to tell."""
     parts = []
-    if culprit.published:
-        parts.append(f"published {culprit.published:%Y-%m-%d %H:%M} UTC")
-    subject_names_it = culprit.last_good == culprit.first_bad or culprit.change is ChangeKind.REMOVED
-    if culprit.last_good and not subject_names_it:
+    if published := culprit.named_release_published:
+        parts.append(f"published {published:%Y-%m-%d %H:%M} UTC")
+    subject_names_it = culprit.last_good == culprit.named_release or culprit.change is ChangeKind.REMOVED
+    if culprit.last_good and not subject_names_it and not culprit.behind:
         parts.append(f"last good {culprit.last_good}")
     return "; ".join(parts)
 
 
 def details(culprit: Culprit) -> Iterator[str]:
     """Yield one phrase for each further thing that is known about the culprit."""
+    if culprit.first_failing_error:
+        yield _later_error(culprit)
+    if forced_by := culprit.forced_by:
+        release = f"{forced_by.package} {forced_by.version}"
+        yield f"{release} forced the resolver back to {culprit.package} {culprit.bad}: {forced_by.reason}"
+    if culprit.behind:
+        yield f"cannot be tested without {culprit.behind}, so all that is proven is that it brings this error"
     if culprit.required_by:
         yield _how_it_arrives(culprit)
     if culprit.moves_with:
@@ -69,10 +76,15 @@ def details(culprit: Culprit) -> Iterator[str]:
         yield f"fails only together with {', '.join(culprit.only_with)}"
     if not culprit.seen_in_bad:
         yield "BAD does not show this error: another cause hides it"
-    if culprit.candidates:
+    if culprit.candidates and not culprit.first_failing:
         yield "the releases before the last of these could not be tested, or fail in another way"
     if culprit.fixed_in:
         yield f"fixed in {culprit.fixed_in}"
+
+
+def _later_error(culprit: Culprit) -> str:
+    where = culprit.first_bad or f"one of {', '.join(culprit.candidates or ())}"
+    return f"the error changes at {where}: {culprit.error}"
 
 
 def _how_it_arrives(culprit: Culprit) -> str:

@@ -10,9 +10,11 @@ in `benchmarks/` supplies a random graph.
    and a failure are neighbours. A route's steps are groups of changes (`groups.py`), one package's releases
    (`releases.py`) or instants (`waypoints.py`).
 4. The proof is in `proof.py`. It narrows an edge, a passing and a failing mix, until the two differ by one group and
-   by one release. Then GOOD plus that culprit must fail, or the culprit has a partner.
+   by one release. Then GOOD plus that culprit must fail, or the culprit has a partner. A culprit that requires
+   a release with a fault of its own cannot be tested so, and stands behind that one (`behind.py`).
 5. BAD without the culprit must pass, or there is another cause (`bisection.py`). An explanation that a flaky canary
-   could have produced is tested further (`doubts.py`).
+   could have produced is tested further (`doubts.py`), and so is one that parallel trials could have
+   (`collisions.py`).
 6. The pins are tested exactly as they will be suggested (`remedy.py`). They go back, with companions that move as
    little as they can (`reverting.py`), or on to a release that has the fix (`later.py`). A newer release of the
    consumer may make them needless (`forward.py`).

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bisect_deps.model.packages import Change, Key, Mix, Package, Release, TextEnum
+from bisect_deps.model.packages import Change, Key, Mix, Need, Package, Release, TextEnum
 from bisect_deps.model.readings import Signature, Verdict
 from bisect_deps.model.sides import Sides
 from bisect_deps.search.judges.plain import Judge
@@ -40,10 +40,29 @@ class Cause:
     alone: Mix | None = None  # GOOD plus this cause and its partners, if that was seen to fail
     partners: tuple[Key, ...] = ()  # the other causes without which this one does not fail
     tests: tuple[str, ...] = ()  # those that it breaks, where each test's outcome is on record
+    otherwise: tuple[Mix, ...] = ()  # those that hold one of `untested` and fail in another way, in the same order
+    behind_it: tuple[Cause, ...] = ()  # causes that require this one, so that their edges start at its failure
 
     @property
     def change(self) -> Change:
         return self.edge.change(self.key)
+
+    @property
+    def first_failing(self) -> Mix | None:
+        """The mix with the release right after the last good one, if that fails in another way."""
+        if self.otherwise and self.untested and self.otherwise[0].get(self.key) == self.untested[0].package:
+            return self.otherwise[0]
+        return None
+
+    @property
+    def undecided(self) -> tuple[Release, ...]:
+        """The releases before the edge's failing one at which this very failure may begin."""
+        packages = [release.package for release in self.untested]
+        for mix in reversed(self.otherwise):
+            package = mix.get(self.key)
+            if package and package in packages:
+                return self.untested[packages.index(package) + 1 :]
+        return self.untested
 
     @property
     def names(self) -> frozenset[str]:
@@ -66,6 +85,16 @@ class LaterRelease:
 
 
 @dataclass(frozen=True)
+class Forcing:
+    """A new release, and the requirement that keeps it from being installed with one of GOOD's."""
+
+    release: Package
+    given_up: Package
+    requirer: Package  # one of the two
+    need: Need
+
+
+@dataclass(frozen=True)
 class Remedy:
     """What to do about one cause."""
 
@@ -76,6 +105,7 @@ class Remedy:
     back: tuple[Change, ...] = ()  # the moves that revert the cause, which are `moves` unless those go to `fixed_in`
     forward: tuple[Change, ...] = ()  # moves to a consumer that has adapted, its own first, if they were seen to pass
     companions_follow: bool = True  # a cap on the culprit alone makes a resolver do all of `back`
+    forcing: Forcing | None = None  # where the cause is a downgrade
 
     @property
     def newest(self) -> LaterRelease | None:
@@ -136,3 +166,12 @@ class Stuck(Exception):
         super().__init__(reason)
         self.reason = reason
         self.suspects = tuple(suspects)
+
+
+class Blocked(Stuck):
+    """A change brings the failure in question, and what it requires already fails in another way."""
+
+    def __init__(self, step: Edge, in_front: Mix) -> None:
+        super().__init__("the suspect requires a release that fails in another way", step.changes)
+        self.step = step  # from the other failure to the one in question
+        self.in_front = in_front  # the first mix with the other failure

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Verdict
-from bisect_deps.search import blame, doubts, narrowing
+from bisect_deps.search import blame, collisions, doubts, narrowing
 from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Ending, Stuck
+from bisect_deps.search.behind import prove_with_blockers
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.halving import halvings
 from bisect_deps.search.hunt import Hunt
 from bisect_deps.search.judges.plain import MakeJudge
 from bisect_deps.search.problem import Problem
-from bisect_deps.search.proof import prove_causes
 from bisect_deps.search.remedy import prescribe
 from bisect_deps.search.reverting import bad_without
 from bisect_deps.search.sources import Sources
@@ -34,15 +34,26 @@ def search_between(problem: Problem, sources: Sources, make_judge: MakeJudge) ->
     while True:
         sources.listener.progress(len(sides.changes), halvings(len(sides.changes)) + FIXED_RUNS)
         try:
-            if early_answer := check_sides(tester):
-                return early_answer
-            return _explain(tester, catalogue, sources)
+            return _attempt(tester, catalogue, sources)
+        except collisions.Collided:
+            sources.listener.note(collisions.NOTE)
+            tester = Tester(sources.verdicts, make_judge(sides, sources.verdicts.log))
         except Overturned:
             if len(tester.judge.flaky_tests()) > MOST_FLAKY_TESTS:
                 return Answer(Ending.STUCK, sides, tester.judge, CONTRADICTION, suspects=sides.changes)
             continue  # the runs are kept, so going over the same ground costs nothing
-        except Stuck as stuck:
-            return Answer(Ending.STUCK, sides, tester.judge, stuck.reason, suspects=stuck.suspects)
+
+
+def _attempt(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
+    early_answer = check_sides(tester)
+    collisions.check_sides(tester)
+    if early_answer:
+        return early_answer
+    try:
+        return _explain(tester, catalogue, sources)
+    except Stuck as stuck:
+        collisions.check_each_failure(tester)
+        return Answer(Ending.STUCK, tester.judge.sides, tester.judge, stuck.reason, suspects=stuck.suspects)
 
 
 def check_sides(tester: Tester) -> Answer | None:
@@ -87,6 +98,9 @@ def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     causes = doubts.drop_harmless(tester, catalogue, explanation.causes)
     doubts.check_predictions(tester, catalogue, causes)
     remedies, fixed = prescribe(tester, catalogue, causes, sources)
+    collisions.check_causes(tester, causes)
+    if not fixed:
+        collisions.check_each_failure(tester)
 
     decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
     tester.settle([mix for mix in decisive if tester.judge.log.of(mix)], firm=True)  # the others ran narrowed
@@ -114,7 +128,7 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
         try:
             hunt = Hunt.of(failing, failure, tester, catalogue, sources)
             narrowing.try_alone(hunt)
-            found = prove_causes(hunt)
+            found = prove_with_blockers(hunt)
             narrowing.confirm(hunt, found)
             causes = blame.joined(hunt, causes, found)
             failing = bad_without(tester, catalogue, causes) or failing

@@ -44,4 +44,5 @@ def _in_place_of(hunt: Hunt, earlier: Cause, later: Cause) -> Cause:
     edge = Edge(later.edge.passing, earlier.edge.failing)
     if {change.key.name for change in edge.changes} - earlier.names - later.names:
         return later
-    return replace(earlier, edge=edge, untested=tuple(hunt.catalogue.between(edge.change(earlier.key))))
+    untested = tuple(hunt.catalogue.between(edge.change(earlier.key)))
+    return replace(earlier, edge=edge, untested=untested, otherwise=(later.edge.failing, hunt.graph.end))

@@ -107,12 +107,12 @@ class _Fallbacks:
 
     def with_yanked_releases(self) -> Answer | None:
         """Give BAD the releases that a resolver could take at its instant, and passes over today."""
-        dated = [package for package in self._sides.bad.installed if package.as_of]
+        dated = [package for package in self._sides.bad.by_key.values() if package.as_of]
         with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
             yanked = [package for package in pool.map(self._yanked_successor, dated) if package]
         if not yanked:
             return None
-        note = f"yanked since BAD's instant: {', '.join(package.requirement for package in yanked)}"
+        note = f"yanked since BAD's instant: {', '.join(dict.fromkeys(each.requirement for each in yanked))}"
         if not self._problem.include_yanked:
             self._sources.listener.note(f"{note}; --include-yanked tries them")
             return None

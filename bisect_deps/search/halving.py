@@ -79,8 +79,9 @@ class Halving:
         self.high = len(route.weights)
         self.mixes = dict(tested or {})
         self.skipped: set[int] = set()
+        self.otherwise: set[int] = set()  # those of the skipped that fail in another way
         self.probes = 0
-        self.wasted = 0  # probes that cost a run and told nothing
+        self.wasted = 0  # probes that cost a run and could not tell
         self.most_probes = most_probes
         self._tester = tester
         self._target = target
@@ -91,16 +92,35 @@ class Halving:
         return self.route.weights[self.low : self.high]
 
     @property
+    def other_failures(self) -> list[int]:
+        """The positions between `low` and `high` that fail in another way, in order."""
+        return sorted(position for position in self.otherwise if self._is_open(position))
+
+    @property
     def edge(self) -> Edge:
         return Edge(self.mixes[self.low], self.mixes[self.high])
 
     def next_positions(self) -> list[int]:
         """Return a position for each job, or none when there is nothing left to probe."""
-        skipped = [position - self.low for position in self.skipped if self._is_open(position)]
+        if self.other_failures:
+            return self._around_other_failures()
         probes_left = None
         if self.most_probes is not None:
             probes_left = self.most_probes - self.probes
-        return [self.low + cut for cut in cuts(self.weights_left, self._tester.jobs, skipped, probes_left)]
+        return self._cuts_between(self.low, self.high, probes_left)
+
+    def _around_other_failures(self) -> list[int]:
+        """Look for where the other failures end, and then for where they begin. What lies among them is left."""
+        first, last = self.other_failures[0], self.other_failures[-1]
+        if positions := self._cuts_between(last, self.high):
+            return positions
+        if self._is_open(last - 1) and last - 1 not in self.skipped:  # often it is one botched release
+            return [last - 1]
+        return self._cuts_between(self.low, first)
+
+    def _cuts_between(self, start: int, end: int, most_probes: int | None = None) -> list[int]:
+        skipped = [position - start for position in self.skipped if start < position < end]
+        return [start + cut for cut in cuts(self.route.weights[start:end], self._tester.jobs, skipped, most_probes)]
 
     def probe(self, positions: Sequence[int], spare: Sequence[Mix] = ()) -> None:
         """Test these positions side by side, and move `low` and `high` by their verdicts."""
@@ -134,6 +154,9 @@ class Halving:
                 self.high = position
             elif verdict is Verdict.PASS or (verdict is Verdict.OTHER_FAILURE and self._others_pass):
                 self.low = position
+            elif verdict is Verdict.OTHER_FAILURE:
+                self.skipped.add(position)
+                self.otherwise.add(position)
             else:
                 self.skipped.add(position)
                 self.wasted += 1

@@ -11,13 +11,12 @@ from dataclasses import replace
 from bisect_deps.model.packages import Change, Key, Mix
 from bisect_deps.model.readings import Verdict
 from bisect_deps.search import shortcuts
-from bisect_deps.search.answers import CONTRADICTION, Cause, Edge, Stuck
+from bisect_deps.search.answers import CONTRADICTION, Blocked, Cause, Edge, Stuck
 from bisect_deps.search.doubts import repeat_lone_sides
 from bisect_deps.search.graph import Group
 from bisect_deps.search.groups import Span, narrow_groups
-from bisect_deps.search.halving import Halving
 from bisect_deps.search.hunt import Hunt
-from bisect_deps.search.releases import ReleaseRoute, narrow_releases
+from bisect_deps.search.releases import halve_releases
 
 
 def prove_causes(hunt: Hunt) -> list[Cause]:
@@ -84,7 +83,21 @@ def _narrow_to_cause(hunt: Hunt, edge: Edge, suspects: list[Change]) -> Cause:
         raise Stuck(f"between the sides the failure comes with {names}, which is the same on both sides", suspects)
     lead = leads[0]
     untested = tuple(hunt.catalogue.between(edge.change(lead)))
-    return Cause(lead, edge, hunt.target, untested, named=hunt.suspicion.is_named(lead))
+    cause = Cause(lead, edge, hunt.target, untested, named=hunt.suspicion.is_named(lead))
+    if untested:
+        cause = replace(cause, otherwise=_other_failures(hunt, edge, lead))
+    return cause
+
+
+def _other_failures(hunt: Hunt, edge: Edge, lead: Key) -> tuple[Mix, ...]:
+    """Return the first and the last mix within a finished edge that fail in another way, with firm verdicts."""
+    halving = halve_releases(hunt, edge, lead)
+    positions = halving.other_failures
+    if not positions:
+        return ()
+    mixes = halving.mixes[positions[0]], halving.mixes[positions[-1]]
+    hunt.tester.settle(mixes, hunt.target, firm=True)
+    return mixes
 
 
 def _lead_first(hunt: Hunt, edge: Edge) -> list[Key]:
@@ -95,10 +108,7 @@ def _split_off_releases(hunt: Hunt, edge: Edge) -> Edge:
     """Halve the releases of each package that the edge crosses, until one of them gives a narrower edge."""
     keys = _lead_first(hunt, edge)
     for key in keys:
-        is_lead = key == keys[0]
-        route = ReleaseRoute.of(hunt, edge.change(key), edge.failing, sides_only=not is_lead)
-        halving = Halving(hunt.tester, route, hunt.target, tested={0: edge.passing, len(route.weights): edge.failing})
-        narrow_releases(hunt, route, halving)
+        halving = halve_releases(hunt, edge, key, sides_only=key != keys[0])
         if halving.edge != edge:
             return halving.edge
     return edge
@@ -131,8 +141,17 @@ def _isolate_group(hunt: Hunt, edge: Edge) -> Edge:
         if tester.known(graph.mix(earliest.above), target) is Verdict.FAIL:
             edge = Edge(edge.passing, graph.mix(earliest.above))
             continue
+        if alone == edge.failing and _is_failure_of_the_sides(hunt, graph.mix(earliest.above)):
+            raise Blocked(found, in_front=graph.mix(earliest.above))
         # Keep together the change that starts the other failure and the one that ends it.
         glued.append(frozenset(group).union(*earliest.groups))
+
+
+def _is_failure_of_the_sides(hunt: Hunt, mix: Mix) -> bool:
+    """Whether the mix fails in another way with no release but the sides'. A third release did not break BAD."""
+    good, bad = hunt.catalogue.problem.sides
+    fails = hunt.tester.known(mix, hunt.target) is Verdict.OTHER_FAILURE
+    return fails and mix.packages <= good.packages | bad.packages
 
 
 def _cannot_be_taken_apart(group: Group) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bisect_deps.model.packages import Change, Key, Mix, Package
+from bisect_deps.search.answers import Edge
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import fit
 from bisect_deps.search.halving import Halving, cuts, halvings
@@ -49,11 +50,33 @@ class ReleaseRoute:
         return fit(self.catalogue, background, wishes, sides_only=self.sides_only, least_moves=self.least_moves)
 
 
+def halve_releases(hunt: Hunt, edge: Edge, key: Key, *, sides_only: bool = False) -> Halving:
+    """Halve one package's releases along the edge, starting from the runs that there are."""
+    route = ReleaseRoute.of(hunt, edge.change(key), edge.failing, sides_only=sides_only)
+    halving = Halving(hunt.tester, route, hunt.target, tested={0: edge.passing, len(route.weights): edge.failing})
+    tried = {mix.get(key) for mix in hunt.tester.judge.log.all_mixes}
+    for position, release in enumerate(route.releases):
+        if release in tried and halving.low < position < halving.high:
+            mix = route.mix_at(position, halving)
+            if mix and hunt.tester.known(mix, hunt.target):
+                halving.probe([position])
+    narrow_releases(hunt, route, halving)
+    return halving
+
+
+def _is_out_of_patience(halving: Halving) -> bool:
+    return halving.wasted >= PATIENCE
+
+
 def narrow_releases(
-    hunt: Hunt, route: ReleaseRoute, halving: Halving, patience: int = PATIENCE, spare: Sequence[Mix] = ()
+    hunt: Hunt,
+    route: ReleaseRoute,
+    halving: Halving,
+    stop_when: Callable[[Halving], bool] = _is_out_of_patience,
+    spare: Sequence[Mix] = (),
 ) -> None:
-    """Probe until a pass and a failure are neighbours, or `patience` probes have told nothing."""
-    while halving.wasted < patience and halving.next_positions():
+    """Probe until there is nothing left to learn."""
+    while not stop_when(halving) and halving.next_positions():
         positions = _positions_to_probe(halving, hunt.tester.jobs)
         hunt.sources.listener.progress(1, halvings(len(halving.weights_left)) + 1)
         soon = [route.releases[position] for position in [*positions, *_positions_after(positions[0], halving)]]
@@ -71,7 +94,7 @@ def _positions_to_probe(halving: Halving, jobs: int) -> list[int]:
     start = halving.low + weights.index(max(weights))
     is_dominant = max(weights) > sum(weights) / 2
     is_untried = start > halving.low and start not in halving.skipped
-    if is_dominant and is_untried and halving.most_probes is None:
+    if is_dominant and is_untried and halving.most_probes is None and not halving.other_failures:
         return list(dict.fromkeys([start, *positions]))[:jobs]
     return positions
 

@@ -9,6 +9,7 @@ from bisect_deps.model.readings import Verdict
 from bisect_deps.search.answers import Cause, LaterRelease, Remedy
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Wishes, fit
+from bisect_deps.search.forcing import forcing_of
 from bisect_deps.search.forward import find_way_forward
 from bisect_deps.search.later import try_later_releases
 from bisect_deps.search.reverting import companions_follow, moves_between, moves_that_revert
@@ -48,6 +49,7 @@ def prescribe(
             back=_as_changes(back, bad, first=cause.key),
             forward=find_way_forward(tester, catalogue, sources, cause, _with_other_remedies(bad, cause, moves)),
             companions_follow=companions_follow(catalogue, cause.key, back),
+            forcing=forcing_of(catalogue, cause),
         )
         remedies.append(remedy)
     return remedies, fixed if is_verified else None

@@ -9,6 +9,7 @@ from bisect_deps.model.readings import Verdict
 from bisect_deps.search.answers import Cause
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import Wishes, fit
+from bisect_deps.search.forcing import forcing_of
 from bisect_deps.search.tester import Tester
 
 
@@ -57,9 +58,13 @@ def _passing_with_least_moves(tester: Tester, catalogue: Catalogue, causes: Sequ
 
 def _reverted(catalogue: Catalogue, causes: Sequence[Cause], *, least_moves: bool = False) -> Mix | None:
     bad = catalogue.problem.sides.bad
-    leads = {cause.key: cause.change.good for cause in causes}
+    # Under a floor, a resolver that was forced back returns to GOOD's release, and not to the oldest that passes.
+    forced = [cause for cause in causes if forcing_of(catalogue, cause)]
+    others = [cause for cause in causes if cause not in forced]
+    leads = {cause.key: cause.change.good for cause in others}
+    leads |= {cause.key: catalogue.problem.sides.good.get(cause.key) for cause in forced}
     # The edge's own companions come first, since they are the ones that were seen to pass.
-    companions = {change.key: change.good for cause in causes for change in cause.edge.changes}
+    companions = {change.key: change.good for cause in others for change in cause.edge.changes}
     with_companions = fit(catalogue, bad, leads | companions, least_moves=least_moves)
     return with_companions or fit(catalogue, bad, leads, least_moves=least_moves)
 

@@ -113,11 +113,15 @@ def _without_third_releases(hunt: Hunt, route: ReleaseRoute, edge: Edge) -> Edge
     return None
 
 
+def _something_else_is_wrong(halving: Halving) -> bool:
+    return bool(halving.wasted or halving.otherwise)
+
+
 def _halve_releases(hunt: Hunt, route: ReleaseRoute, most_probes: int | None, spare: Sequence[Mix]) -> Edge | None:
     """Return the edge along the route. The first sign that something else is wrong with the mix ends the search."""
     tested = {len(route.weights): route.failing}
     halving = Halving(hunt.tester, route, hunt.target, tested=tested, most_probes=most_probes)
-    narrow_releases(hunt, route, halving, patience=1, spare=spare)
+    narrow_releases(hunt, route, halving, stop_when=_something_else_is_wrong, spare=spare)
     if halving.low > 0:
         passing: Mix | None = halving.mixes[halving.low]
     elif halving.wasted:

@@ -32,6 +32,9 @@ class VerdictSource(Protocol):
         `only` narrows the canary to these tests.
         """
 
+    def stop(self) -> None:
+        """Cancel every trial, and wait until they have ended."""
+
     def expect(self, packages: Sequence[Package]) -> None:
         """Hear of releases that later trials may need."""
 

@@ -19,9 +19,12 @@ class Tester:
     def __init__(self, source: VerdictSource, judge: Judge) -> None:
         self.source = source
         self.judge = judge
-        self.jobs = source.jobs
         self.repeated: set[Mix] = set()  # by `run_once_more`
         self._relied_on: dict[tuple[Mix, Signature | None], Verdict] = {}
+
+    @property
+    def jobs(self) -> int:
+        return self.source.jobs
 
     def known(self, mix: Mix, target: Signature | None = None) -> Verdict | None:
         """Return the verdict so far, with no run. FAIL means the target failure, or any failure if there is none."""
@@ -79,6 +82,14 @@ class Tester:
         while True:
             run = self.source.next_run([mix], self.judge.sides, only)
             if (run.mix, run.only) == (mix, only):  # and not a trial that finished while it was being cancelled
+                return run
+
+    def run_alone(self, mix: Mix, only: tuple[str, ...]) -> Run:
+        """Run the mix with no other trial under way."""
+        self.source.stop()
+        while True:
+            run = self.run(mix, only)
+            if not run.observation.crowded:  # a stored run may have been
                 return run
 
     def raise_the_bar(self) -> None:

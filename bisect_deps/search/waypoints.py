@@ -43,6 +43,6 @@ def edge_between_waypoints(hunt: Hunt) -> Edge | None:
         return None
     route = WaypointRoute(problem, hunt.sources.waypoints)
     halving = Halving(hunt.tester, route, hunt.target, tested={0: good, len(route.weights): bad})
-    while halving.wasted < PATIENCE and halving.next_positions():
+    while len(halving.otherwise) + halving.wasted < PATIENCE and halving.next_positions():
         halving.probe(halving.next_positions())
     return halving.edge

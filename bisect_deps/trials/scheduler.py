@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -37,6 +37,7 @@ class _Underway:
     sides: Sides
     job: Job
     cancelled: bool = False
+    crowded: bool = False
 
 
 @dataclass(eq=False)
@@ -57,6 +58,8 @@ class Scheduler:
 
     @property
     def jobs(self) -> int:
+        if self.log.trials_collide:
+            return 1
         return self.pool.size
 
     @property
@@ -105,12 +108,16 @@ class Scheduler:
         searched = self.searched.union(key.name for key in moved if not key.builds)
         job = Job(number, self.planner.plan(mix), self.check, str(self._logs / f"{number:02}.log"), searched, only)
         self._underway[number] = _Underway(mix, sides, job)
+        if len(self._underway) > 1:
+            for trial in self._underway.values():
+                trial.crowded = True
         self.observer.started(number, mix, sides)
         self.pool.submit(job)
 
     def _finish_one(self) -> Run:
         job, seen = self.pool.next_done()
         trial = self._underway.pop(job.number)
+        seen = replace(seen, crowded=trial.crowded)
         run = self._run_of(trial.mix, seen, Origin.RAN, job.only)
         if run.finished:
             if run.mix == trial.sides.good and not run.only:

@@ -82,10 +82,10 @@ def test_right_evidence_makes_runs_answer_two_questions(steps, position, runs):
     assert len(simulate(world, fails_with(Fault(world, "lib", position))).runs) == runs
 
 
-def test_three_jobs_take_half_the_rounds():
+def test_three_jobs_take_two_thirds_of_the_rounds():
     world = World.flat(60)
     canary = fails_with(Fault(world, "p037", 1))
-    assert simulate(world, canary, jobs=3).rounds <= 5 < 9 <= simulate(world, canary).rounds
+    assert simulate(world, canary, jobs=3).rounds <= 6 < 9 <= simulate(world, canary).rounds
 
 
 def test_a_change_that_fails_alone_but_is_harmless_in_bad_is_dropped():

@@ -18,7 +18,7 @@ from bisect_deps.pins.survey import find_pin
 from bisect_deps.pins.tested import exact_pins, tested_pins
 from bisect_deps.pins.verifying import Case, VerifiedEdit
 from bisect_deps.redaction import Redactor
-from bisect_deps.report.culprits import describe_clash, describe_culprit
+from bisect_deps.report.culprits import describe_behind, describe_clash, describe_culprit
 from bisect_deps.search.answers import Answer, Remedy
 
 
@@ -47,6 +47,9 @@ class Conclusions:
             if culprit.pin and written:
                 culprit = replace(culprit, comment=lines_for(culprit, written))
             culprits.append(culprit)
+        for remedy in answer.remedies:
+            for cause in remedy.cause.behind_it:
+                culprits.append(describe_behind(cause, remedy.cause, self.backgrounds.of(cause), answer))
         return culprits
 
     def _case(self, remedy: Remedy, answer: Answer) -> Case:

@@ -1,0 +1,83 @@
+"""Failures that change from release to release, stand behind each other, or come from backtracking or collisions."""
+
+from bisect_deps.model.readings import Verdict
+from bisect_deps.report.words import details, subject
+from tests.project import IMPORT_LIB, python
+
+
+def test_the_first_failing_release_heads_the_report_and_bounds_the_cap(index, project):
+    index.release("lib", "1.0")
+    for version in "2.0", "2.1", "2.2":
+        index.release("lib", version, "raise ValueError('changed')", day="2024-03-01")
+    index.release("lib", "3.0", "raise ImportError('gone')")
+    project.locks("lib==1.0", "lib==3.0")
+    project.write("requirements.in", "lib\n")
+    culprit = project.culprit(pin_in="requirements.in", apply=True)
+    assert (culprit.last_good, culprit.first_failing, culprit.first_bad) == ("1.0", "2.0", "3.0")
+    assert subject(culprit) == "lib 2.0" and "the error changes at 3.0: ImportError: gone" in details(culprit)
+    what_broke, removal, record, cap = project.read("requirements.in").splitlines()
+    assert (what_broke, cap) == ("# lib 2.0 (2024-03-01): ValueError: changed", "lib<2")
+    assert removal.endswith("passes with lib>=2.0.") and "first-bad=2.0 " in record
+
+
+def test_a_culprit_that_requires_another_is_named_and_needs_no_pin(index, project):
+    index.releases("lib", "1.0 2.0", breaks="2.0")
+    index.release("app", "1.0", needs=["lib"])
+    index.release("app", "2.0", "raise KeyError('own')", needs=["lib>=2"])
+    project.locks("app==1.0 lib==1.0", "app==2.0 lib==2.0")
+    result = project.bisect(python("import app, lib"))
+    lib, app = result.culprits
+    assert (lib.first_bad, lib.pin, lib.seen_in_bad) == ("2.0", ["lib==1.0", "app==1.0"], False)
+    assert (app.first_bad, app.error, app.behind, app.pin) == ("2.0", "KeyError: 'own'", "lib", [])
+    assert [row.verdict for row in app.proof] == [Verdict.FAIL, Verdict.OTHER_FAILURE] and result.fix_verified
+
+
+def test_backtracking_names_the_downgrade_what_forced_it_and_a_floor(index, project):
+    index.releases("base", "1.0 1.1 2.0 2.1")
+    index.release("lib", "0.1", "raise RuntimeError('ancient')", needs=["base"])
+    for version in "1.0", "1.1":
+        index.release("lib", version, needs=["base<2"])
+    project.locks("base==1.0 lib==1.1", "base==2.1 lib==0.1")
+    project.write("requirements.in", "base\nlib\n")
+    result = project.bisect(pin_in="requirements.in", apply=True)
+    (culprit,) = result.culprits
+    assert "base 2.0 forced the resolver back to lib 0.1: lib 1.1 requires base<2" in details(culprit)
+    assert (result.fix.lines, result.fix.moves) == (["lib>=1.1"], {"base": "1.1", "lib": "1.1"})
+
+
+def test_a_yanked_build_tool_is_a_candidate(index, project):
+    index.release("tool", "1.0", day="2024-01-01")
+    index.release("tool", "2.0", day="2024-03-01", yanked=True)
+    build = "import tool\nassert tool.VERSION == '1.0'"
+    index.source_release("lib", "1.0", tools=["tool"], build=build, day="2024-01-02")
+    project.write("requirements.in", "lib\n")
+    culprit = project.culprit(
+        IMPORT_LIB, "2024-02-01", "2024-03-02", requirements="requirements.in", include_yanked=True
+    )
+    assert (culprit.package, culprit.last_good, culprit.first_bad) == ("tool", "1.0", "2.0")
+
+
+def test_a_time_line_marks_no_release_for_another_culprits_failure(index, project):
+    for name in "aaa", "lib":
+        index.releases(name, "1.0 1.1 1.2 1.3 1.4 1.5", breaks="1.4", error=f"raise KeyError('{name}')")
+    project.locks("aaa==1.0 lib==1.0", "aaa==1.5 lib==1.5")
+    culprits = project.bisect(python("import aaa, lib")).culprits
+    assert len(culprits) == 2
+    for culprit in culprits:
+        marks = {entry.version: entry.verdict for entry in culprit.timeline if entry.verdict}
+        assert marks == {version: Verdict.FAIL if version >= "1.4" else Verdict.PASS for version in marks}
+
+
+def test_trials_that_fail_only_side_by_side_convict_nobody(index, project, tmp_path):
+    index.releases("lib", "1.0 1.1")
+    project.locks("lib==1.0", "lib==1.1")
+    # GOOD holds the file until BAD has run into it.
+    canary = python(
+        f"import lib, pathlib, time\nheld, hit = (pathlib.Path({str(tmp_path)!r}, n) for n in ('held', 'hit'))\n"
+        "if hit.exists(): raise SystemExit(0)\n"
+        "if lib.VERSION == '1.0': held.touch()\n"
+        "while not (hit if lib.VERSION == '1.0' else held).exists(): time.sleep(0.01)\n"
+        "if lib.VERSION == '1.1': hit.touch(); raise ValueError('half written')"
+    )
+    result = project.bisect(canary, jobs=2)
+    assert result.reason == "the canary passes on BAD" and "collide" in " ".join(result.notes)

@@ -1,0 +1,80 @@
+"""Releases that fail in more than one way, and a cause that requires another."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import honesty
+from benchmarks.simulation import BROKEN, PASS, Naming, failure, simulate
+from benchmarks.worlds import World
+from bisect_deps.model.packages import Need, Package
+from bisect_deps.search.answers import Ending
+from bisect_deps.search.halving import halvings
+
+OTHER = failure("other")
+
+
+def only_cause(outcome):
+    (remedy,) = outcome.answer.remedies
+    return remedy.cause
+
+
+@given(st.lists(st.integers(1, 60), min_size=2, max_size=2, unique=True).map(sorted))
+def test_both_boundaries_are_found_by_halving(boundaries):
+    first_failing, first_bad = boundaries
+    world = World.flat(1, steps=60)
+
+    def canary(mix):
+        position = world.position(mix, "p000")
+        if position >= first_bad:
+            return BROKEN
+        return OTHER if position >= first_failing else PASS
+
+    outcome = simulate(world, canary)
+    cause = only_cause(outcome)
+    positions = [world.position(mix, "p000") for mix in (cause.edge.passing, cause.first_failing, cause.edge.failing)]
+    assert positions == [first_failing - 1, first_failing, first_bad]
+    assert not cause.undecided and len(outcome.runs) <= 2 * halvings(60) + 3
+
+
+@pytest.mark.parametrize("botched", range(1, 9))
+def test_a_botched_release_before_good_ones_is_not_the_first_failing(botched):
+    world = World.flat(3, steps=12)
+
+    def canary(mix):
+        position = world.position(mix, "p001")
+        if position == botched:
+            return OTHER
+        return BROKEN if position >= 10 else PASS
+
+    cause = only_cause(simulate(world, canary))
+    assert (cause.change.good.version, cause.change.bad.version, cause.first_failing) == ("1.9", "1.10", None)
+
+
+@pytest.mark.parametrize(("requires_lib_from", "is_behind"), [(2, True), (3, False)])
+def test_a_cause_that_requires_another_is_reported_with_it(requires_lib_from, is_behind):
+    world = World.flat(4, steps=3)
+    for release in world.releases["p000"][requires_lib_from:]:
+        world.needs[release] = [Need("p002", ">=1.2")]
+
+    def canary(mix):
+        if world.position(mix, "p000") >= 2:
+            return BROKEN
+        return OTHER if world.position(mix, "p002") >= 2 else PASS
+
+    answer = simulate(world, canary).answer
+    proven = [remedy.cause for remedy in answer.remedies]
+    behind = [cause for each in proven for cause in each.behind_it]
+    assert {cause.change.bad for cause in proven + behind} == {Package("p000", "1.2"), Package("p002", "1.2")}
+    assert bool(behind) == is_behind and answer.fixed
+
+
+@given(st.integers(0, 2**32), st.integers(3, 20))
+def test_a_second_cause_never_makes_the_search_inconclusive(seed, size):
+    rng = random.Random(seed)
+    world = World.random(rng, size)
+    faults, canary, _ = honesty.hidden_second_cause(world, rng)
+    outcome = simulate(world, canary)
+    assert outcome.answer.ending is Ending.FOUND and Naming.WRONG_GROUP not in outcome.namings(faults)
