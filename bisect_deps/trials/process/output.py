@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from bisect_deps.redaction import Redactor
+from bisect_deps.redaction.stream import MaskedStream
 from bisect_deps.textfile import ANSI
 from bisect_deps.trials.jobs import Check
 
@@ -31,6 +32,7 @@ class Output:
         self._skip_pattern = _compile(check.skip_on)
         self._metric_pattern = _compile(check.metric)
         self._redactor = redactor
+        self._masked = MaskedStream(redactor)
         self._copy_prefix = copy_prefix
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished_line = ""
@@ -61,6 +63,7 @@ class Output:
         if text and not text.endswith("\n"):
             text += "\n"
         self._take(text)
+        self._keep(self._masked.flush())
 
     def restart(self) -> None:
         """Forget the text and the matches so far. The log keeps them."""
@@ -70,6 +73,7 @@ class Output:
 
     def close(self) -> None:
         with self._log:
+            self._keep(self._masked.flush())
             if self._size > LOG_HEAD:
                 self._log.write(f"\n[bisect-deps: {self._size} characters in all; the last of them follow]\n")
                 self._log.write(self._tail.text)
@@ -77,7 +81,9 @@ class Output:
     def _take(self, text: str) -> None:
         text = ANSI.sub("", text).replace(self._copy_prefix, "")
         self._search(text)  # before redaction, which could hide a match
-        text = self._redactor(text)
+        self._keep(self._masked.feed(text))
+
+    def _keep(self, text: str) -> None:
         if self._size < LOG_HEAD:
             self._log.write(text)
             self._log.flush()

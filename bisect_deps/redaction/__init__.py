@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, TypeVar, cast
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
+
+from bisect_deps.redaction.spellings import Spelling, spellings_of, unwrapped
 
 MASK = "****"
 SHORTEST_SECRET = 4  # masking "1" or "on" would garble every version number
@@ -64,7 +66,7 @@ class Redactor:
     def __init__(self, environ: Mapping[str, str] | None = None) -> None:
         if environ is None:
             environ = os.environ
-        self.secrets: set[str] = set()
+        self._spellings: list[Spelling] = []  # longest first, since one secret may be part of another
         self._public: set[str] = set()  # each word folded
         for name, value in environ.items():
             self.learn(value)
@@ -72,10 +74,13 @@ class Redactor:
                 self.add(value)
 
     def add(self, secret: str) -> None:
-        """Remember a secret: as it is, as a URL would spell it, and line by line."""
-        forms = {secret, unquote(secret), quote(secret, safe=""), *secret.splitlines()}
-        # A new set, since another thread may be reading the old one.
-        self.secrets = self.secrets | {form for form in forms if len(form) >= SHORTEST_SECRET}
+        """Remember a secret in all its spellings: as a whole, as a URL means it, and line by line."""
+        spellings = set(self._spellings)
+        for form in {secret, unquote(secret), *secret.splitlines()}:
+            if len(form) >= SHORTEST_SECRET:
+                spellings |= spellings_of(form)
+        # A new list, since another thread may be reading the old one.
+        self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling.text), spelling.text))
 
     def learn(self, text: str) -> None:
         """Remember the passwords in this text's URLs, and its `NAME_TOKEN=value` words, wherever they turn up."""
@@ -98,27 +103,36 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         """Return the text with its secrets masked."""
-        # Longest first, since one secret may be part of another.
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            if secret in text:
-                text = self._without_secret(text, secret)
+        if self._spellings:
+            on_one_line = unwrapped(text)
+            for spelling in self._spellings:
+                if spelling.anchor in on_one_line:
+                    text = self._without_secret(text, spelling)
         if "://" in text:
             text = _LOGIN_IN_URL.sub(_masked_login, text)
             text = _SECRET_IN_QUERY.sub(_masked_query, text)
         return text
 
-    def _without_secret(self, text: str, secret: str) -> str:
+    def may_continue(self, text: str) -> bool:
+        """Whether the text's last line ends in the start of a secret, which may be wrapped onto the next."""
+        ending = unwrapped(text)
+        return any(spelling.may_continue(ending) for spelling in self._spellings)
+
+    def _without_secret(self, text: str, spelling: Spelling) -> str:
         """Mask one secret, except where it lies within a public word."""
+        secret = spelling.text
         public_starts: set[int] = set()
-        for start, end in self._public_spans(text, secret):
-            public_starts.update(range(start, end - len(secret) + 1))
+        if secret in text:
+            for start, end in self._public_spans(text, secret):
+                public_starts.update(range(start, end - len(secret) + 1))
 
         def masked(match: re.Match[str]) -> str:
             if match.start() in public_starts and not _is_announced(text, match.start()):
-                return secret
-            return MASK
+                return match[0]
+            added_lines = match[0].count("\n") - secret.count("\n")
+            return MASK + f"\n{MASK}" * added_lines
 
-        return re.sub(re.escape(secret), masked, text)
+        return spelling.pattern.sub(masked, text)
 
     def _public_spans(self, text: str, secret: str) -> Iterator[tuple[int, int]]:
         """Yield the start and end of each public word in the text that may hold this secret."""
