@@ -1,4 +1,7 @@
-"""A run's temporary folders. A lock marks them as in use, so that a later run can remove those of a killed one."""
+"""A run's temporary folders. A mark says that they are ours, and a lock that they are in use.
+
+A later run removes those of a killed one, which have the mark and no lock.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 PREFIX = "bisect-deps-"
+_MARK = ".bisect-deps-workspace"  # a file with the workspace's name, so that a renamed copy is not ours
 _SHORT_LINK = "short"  # in a workspace's folder: the link by which a later run finds its short folder
 
 
@@ -26,10 +30,12 @@ class Workspace:
         try:
             self.folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve()
             self._lock_handle = _lock(self.folder, wait=True)
+            (self.folder / _MARK).write_text(self.folder.name)
             _remove_abandoned_workspaces(parent)
         finally:
             os.close(parent_lock)
         self.short_folder = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
+        (self.short_folder / _MARK).write_text(self.folder.name)
         (self.folder / _SHORT_LINK).symlink_to(self.short_folder)
 
     def subfolder(self, name: str) -> Path:
@@ -39,7 +45,8 @@ class Workspace:
         return folder
 
     def close(self) -> None:
-        _remove_workspace(self.folder)
+        _remove_marked(self.short_folder)
+        _remove_marked(self.folder)
         os.close(self._lock_handle)
 
 
@@ -76,13 +83,27 @@ def _lock(folder: Path, *, wait: bool) -> int:
 
 def _remove_abandoned_workspaces(parent: Path) -> None:
     for folder in parent.glob(f"{PREFIX}*"):
+        if not _belongs_to(folder, folder.name):
+            continue
         with suppress(OSError):  # a live run holds its lock
             os.close(_lock(folder, wait=False))
-            _remove_workspace(folder)
+            short_folder = Path(os.path.realpath(folder / _SHORT_LINK))
+            if _belongs_to(short_folder, folder.name):
+                _remove_marked(short_folder)
+            _remove_marked(folder)
 
 
-def _remove_workspace(folder: Path) -> None:
-    short_folder = (folder / _SHORT_LINK).resolve()
-    if short_folder.name.startswith(PREFIX):  # never follow the link to a folder that is not ours
-        remove_tree(short_folder)
+def _belongs_to(folder: Path, workspace_name: str) -> bool:
+    try:
+        return not folder.is_symlink() and (folder / _MARK).read_bytes() == os.fsencode(workspace_name)
+    except OSError:
+        return False
+
+
+def _remove_marked(folder: Path) -> None:
+    """Remove the subfolders before the mark, so that a later run can finish the job if we are killed meanwhile."""
+    with suppress(OSError):
+        for child in folder.iterdir():
+            if child.is_dir():
+                remove_tree(child)  # which leaves a link alone
     remove_tree(folder)
