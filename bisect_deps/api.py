@@ -91,19 +91,38 @@ def _can_write(path: Path) -> bool:
 
 
 def _write_outputs(answer: Result | Recheck, options: Options) -> None:
+    """Write every output that can be written, and then raise for those that cannot."""
+    outputs = []
     if options.json:
-        _write(options.json, to_json(answer))
+        outputs.append((options.json, to_json(answer)))
     if options.markdown:
-        _write(options.markdown, to_markdown(answer))
+        outputs.append((options.markdown, to_markdown(answer)))
     if options.patch:
-        _write(options.patch, answer.patch or "")
+        outputs.append((options.patch, answer.patch or ""))
+    failures = []
+    for destination, text in outputs:
+        try:
+            _write(destination, text)
+        except BisectError as error:
+            failures.append(str(error))
+    if failures:
+        raise BisectError("\n".join(failures))
 
 
 def _write(destination: str, text: str) -> None:
     data = text.encode(errors="surrogateescape")
     if destination == "-":
+        _write_to_stdout(data)
+    else:
+        write_atomically(Path(destination), data)
+
+
+def _write_to_stdout(data: bytes) -> None:
+    if sys.stdout is None or sys.stdout.closed:
+        raise BisectError("stdout cannot be written: it is closed")
+    try:
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
-    else:
-        write_atomically(Path(destination), data)
+    except OSError as error:
+        raise BisectError(f"stdout cannot be written: {error.strerror}") from None

@@ -8,6 +8,7 @@ import sys
 from typing import NoReturn
 
 from bisect_deps.cli.commands import program
+from bisect_deps.cli.streams import Outlet, guard_streams
 from bisect_deps.model.errors import BisectError
 from bisect_deps.redaction import Redactor
 from bisect_deps.report.text import printable
@@ -19,12 +20,14 @@ EXIT_INTERRUPTED = 130
 def main() -> NoReturn:
     """Run the command line, and turn any exception into a message and an exit code."""
     _exit_on_signals()
-    _replace_unencodable_output()
+    stdout = guard_streams()
     try:
         program.main(prog_name="bisect-deps")
     except SystemExit as leaving:
         if leaving.code == EXIT_INTERRUPTED:
             print("interrupted; the same command resumes", file=sys.stderr)
+        elif _lost_output(stdout):
+            sys.exit(EXIT_ERROR)
         raise
     except Exception as error:
         if os.environ.get("BISECT_DEPS_DEBUG"):
@@ -33,27 +36,34 @@ def main() -> NoReturn:
     sys.exit(EXIT_ERROR)
 
 
+def _lost_output(stdout: Outlet) -> bool:
+    """Say so if stdout did not take what we printed. A reader that left early, such as `head`, wanted no more."""
+    sys.stdout.flush()
+    if stdout.error is None or isinstance(stdout.error, BrokenPipeError):
+        return False
+    print(f"error: stdout cannot be written: {stdout.error.strerror}", file=sys.stderr)
+    return True
+
+
 def _exit_on_signals() -> None:
-    """Turn the signals that ask us to stop into SystemExit, so that trials are cleaned up on the way out."""
-    signal.signal(signal.SIGINT, _interrupt)
-    signal.signal(signal.SIGTERM, _interrupt)
+    """Turn the signals that ask us to stop into SystemExit, so that trials and builds are ended on the way out."""
+    for number in _stop_signals():
+        signal.signal(number, _interrupt)
+
+
+def _stop_signals() -> list[signal.Signals]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
     # Windows has no SIGHUP, and under nohup it is ignored on purpose.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, _interrupt)
+        numbers.append(signal.SIGHUP)
+    return numbers
 
 
 def _interrupt(*_: object) -> NoReturn:
-    # A second signal must not cut the cleaning up short.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # A second signal must not cut the cleaning up short. A terminal that closes may send SIGHUP twice.
+    for number in _stop_signals():
+        signal.signal(number, signal.SIG_IGN)
     raise SystemExit(EXIT_INTERRUPTED)
-
-
-def _replace_unencodable_output() -> None:
-    """Print "?" for a character that the terminal's encoding lacks, and do not raise."""
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
 
 
 def _print_error(error: Exception) -> None:
