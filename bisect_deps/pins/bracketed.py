@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bisect_deps.pins.edited_file import EditedFile
 
 _DEFAULT_INDENT = "    "
-_END_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:#[^\n]*)?\r?\n")  # after an item, or an opening bracket
+_END_OF_LINE = re.compile(r"[ \t]*(?:,[ \t]*)?(?:#[^\n]*)?\r?\n")  # after an item, or an opening bracket
 _COMMA = re.compile(r"(?:\s|#[^\n]*\n)*,")
 _SEPARATOR = re.compile(r"(?:[ \t]*, ?)?")
 

@@ -33,7 +33,7 @@ _WITH_PATH = re.compile(
     re.VERBOSE,
 )
 # Such as `lib==${VERSION}`, or `lib>=1.*`, which only some installers take.
-_LOOSE_REQUIREMENT = re.compile(rf"{NAME}\s*(?:\[.*\])?\s*(?:[<>]=?|[=!~]=)\s*[\d$][^;]*(?:;.*)?")
+_LOOSE_REQUIREMENT = re.compile(rf"{NAME}\s*(?:\[[^\]]*\]\s*)?(?:[<>]=?|[=!~]=)\s*[\d$][^;]*(?:;.*)?")
 
 
 def is_pip_line(line: str) -> bool:

@@ -19,8 +19,9 @@ from bisect_deps.pins.files import open_editor
 from bisect_deps.pins.forms import Habit
 from bisect_deps.pins.specifiers import is_exact
 from bisect_deps.snapshots.layout import Layout
-from bisect_deps.snapshots.recognition import relock_command
+from bisect_deps.snapshots.recognition import could_be_lock, relock_command
 from bisect_deps.snapshots.target import Target
+from bisect_deps.textfile import read_text
 
 NEW_FILE = Path("constraints.txt")
 _LARGEST_LOCK = 64 * 1024 * 1024  # bytes; a larger side is a log, and is not worth reading for a header
@@ -156,6 +157,8 @@ def _usual_files(project: Path) -> Iterator[Path]:
 def _sources_of(side: Path) -> Iterator[Path]:
     """Yield the files that a side may have been generated from, if it is a lock."""
     if not side.is_file() or side.stat().st_size >= _LARGEST_LOCK:
+        return
+    if not could_be_lock(read_text(side)):  # a log may quote a lock, and has no source of its own
         return
     command = relock_command(side)
     if not command:

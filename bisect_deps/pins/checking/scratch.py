@@ -24,12 +24,12 @@ _NEVER_NEEDED = {".git", ".hg", ".svn", ".tox", ".nox", "node_modules", "__pycac
 _MENTIONS = (
     re.compile(r"""["']([^"'\n]+)["']"""),
     re.compile(r"""([^\s"'=,;\[\]#]+)"""),
-    re.compile(r"^\s*(?:-[rcef]|--[a-z-]+)[ =]*([^#;\[\n]+)", re.MULTILINE),
+    re.compile(r"^[ \t]*(?:-[rcef]|--[a-z-]+)[ =]*([^#;\[\n]+)", re.MULTILINE),
 )
 _BEFORE_A_PATH = re.compile(r"^(file:(//)?)?(/?\$\{PROJECT_ROOT\}/)?")
 # An absolute path where a list of requirements includes a file or names a project.
 _ABSOLUTE_PATH = re.compile(
-    r"""^(?P<lead>[ \t]*(?:(?:-[rce]|--requirement|--constraint|--editable)[ =]*|[\w.\[\],-]+\s*@\s*)?["']?)"""
+    r"""^(?P<lead>[ \t]*(?:(?:-[rce]|--requirement|--constraint|--editable)[ =]*|[\w.\[\],-]+[ \t]*@[ \t]*)?["']?)"""
     r"(?P<scheme>file://)?(?=/[^$])",
     re.MULTILINE,
 )

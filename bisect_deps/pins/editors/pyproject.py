@@ -25,7 +25,7 @@ from bisect_deps.pins.toml_edits import TomlEdits, is_toml, quoted, value_at
 from bisect_deps.snapshots.projects import project_name
 from bisect_deps.snapshots.recognition import relock_command
 
-_KNOWN_HEADER = re.compile(r"^\s*\[(project|tool|tool\.[\w.-]+|build-system|dependency-groups)\]", re.MULTILINE)
+_KNOWN_HEADER = re.compile(r"^[ \t]*\[(project|tool|tool\.[\w.-]+|build-system|dependency-groups)\]", re.MULTILINE)
 _KNOWN_TABLES = ("project", "tool", "build-system", "dependency-groups")
 _LOCK_NAMES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
 _EXPORT_PLACES = ("*requirements*.txt", "constraints*.txt", "requirements/*.txt")

@@ -22,9 +22,15 @@ from bisect_deps.pins.shell.reading import Reading
 from bisect_deps.pins.shell.version_check import version_check
 from bisect_deps.pins.shell.words import Quoting, spell
 
-# Such as `pip3 --quiet install`, outside a comment.
-_RUNS_PIP = re.compile(r"""^[^#\n]*\bpip[\d.]*['"]? +(\S+ +)*install\b""", re.MULTILINE)
-_TRACING = re.compile(r"^(#!.*|\s*set( .*)?|SHELL .*)[ \"](-[a-z]*x|xtrace)", re.MULTILINE)
+_PIP = re.compile(r"""\bpip[\d.]*['"]? """)
+_INSTALL = re.compile(r" install\b")
+_TRACING = re.compile(r"^(#!.*|[ \t]*set( .*)?|SHELL .*)[ \"](-[a-z]*x|xtrace)", re.MULTILINE)
+
+
+def _runs_pip(line: str) -> bool:
+    """Whether the line holds something like `pip3 --quiet install`, outside a comment."""
+    pip = _PIP.search(line.partition("#")[0])
+    return bool(pip and _INSTALL.search(line, pip.start()))
 
 
 class ScriptEditor(Editor):
@@ -44,7 +50,7 @@ class ScriptEditor(Editor):
     def recognises(cls, path: Path, text: str) -> bool:
         if path.suffix in (".sh", ".bash") or text.startswith("#!"):
             return True
-        return is_dockerfile(text) or bool(_RUNS_PIP.search(text))
+        return is_dockerfile(text) or any(_runs_pip(line) for line in text.split("\n"))
 
     @property
     def _reading(self) -> Reading:

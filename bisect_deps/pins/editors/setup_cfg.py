@@ -23,9 +23,10 @@ from bisect_deps.pins.setuptools_editor import Listing, SetuptoolsEditor
 
 _DEFAULT_INDENT = "    "
 _FILE_DIRECTIVE = "file:"
-_LINE = re.compile(r"^(?P<indent>[ \t]*)(?P<code>[^\s#;].*?)[ \t\r]*$", re.MULTILINE)  # neither blank nor a comment
+# A line that is neither blank nor a comment.
+_LINE = re.compile(r"^(?P<indent>[ \t]*)(?P<code>[^\s#;](?:.*[^ \t\r\n])?)[ \t\r]*$", re.MULTILINE)
 _HEADER = re.compile(r"\[(?P<name>[^\]]+)\]")
-_KEY = re.compile(r"(?P<name>[^=:]+?)\s*[=:]\s*")
+_KEY = re.compile(r"(?P<name>[^=:]*[^=:\s])\s*[=:]\s*")
 _BETWEEN_SEMICOLONS = re.compile(r"[^;\s](?:[^;]*[^;\s])?")
 _SEMICOLON = re.compile(r"[ \t]*;[ \t]*")
 

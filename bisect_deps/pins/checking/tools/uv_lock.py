@@ -18,7 +18,7 @@ from bisect_deps.textfile import parse_toml, read_text
 _REGISTRY = re.compile(r'source = \{ registry = "([^"]+?)/?" \}')
 _REVISION = re.compile(r"^revision = \d+\n", re.MULTILINE)
 _UPLOAD_TIME = re.compile(r', upload[-_]time = "[^"]*"')
-_REQUIRED_VERSION = re.compile(r"^\s*(tool\.)?(uv\.)?required-version\s*=.*$", re.MULTILINE)
+_REQUIRED_VERSION = re.compile(r"^[ \t]*(tool\.)?(uv\.)?required-version\s*=.*$", re.MULTILINE)
 _FLAG_FOR_OPTION = {
     "resolution-mode": "--resolution",
     "prerelease-mode": "--prerelease",
