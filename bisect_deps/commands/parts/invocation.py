@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -22,6 +22,10 @@ from bisect_deps.model.options import Options
 from bisect_deps.redaction import Redactor
 from bisect_deps.sides.loading import target_for
 from bisect_deps.sides.resolving import Resolver
+from bisect_deps.trials.journal.file import Journal
+from bisect_deps.trials.journal.fingerprint import Fingerprint
+
+_STATE_FOLDERS = ("journal", "logs", "work")
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +38,7 @@ class Invocation:
     redactor: Redactor
     announcer: Announcer
     cleanup: ExitStack
+    journals: list[Journal] = field(default_factory=list)  # those opened so far
 
     @property
     def state(self) -> Path:
@@ -61,6 +66,19 @@ def invoked(options: Options, listener: Listener | None) -> Iterator[Invocation]
         raise BisectError(redactor(str(error))) from None
     except OSError as error:
         raise BisectError(redactor(f"{error.filename or 'cannot work'}: {error.strerror or error}")) from None
+
+
+def open_journal(invocation: Invocation, settings: object, commands: Sequence[str], folders: Sequence[str]) -> Journal:
+    """Open the journal for these settings, the files that the commands name, and the code in the folders."""
+    options, state = invocation.options, invocation.state
+    # Not the whole state folder, which may be one that holds the project.
+    ours = [*(str(state / name) for name in _STATE_FOLDERS), *options.outputs]
+    fingerprint = Fingerprint(commands, folders, ours)
+    journal = Journal(state / "journal", settings, fingerprint, invocation.redactor, fresh=options.fresh)
+    if journal.what_changed and not invocation.journals:  # a command's later journals differ on purpose
+        invocation.announcer.note(f"the journal starts afresh, since {journal.what_changed} changed")
+    invocation.journals.append(journal)
+    return journal
 
 
 def open_resolver(invocation: Invocation, python: Interpreter, now: Callable[[], datetime]) -> Resolver:

@@ -47,7 +47,10 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
     if not options.apply:
         return Saved(patch, applied=False)
     try:
-        _write_all_or_none(files)
+        with ExitStack() as journals:
+            for journal in invocation.journals:
+                journals.enter_context(journal.applying_edits())
+            _write_all_or_none(files)
     except BisectError as error:
         raise BisectError(f"nothing was applied: {error}\nThe runs are kept for the same command.") from error
     return Saved(patch, applied=True)

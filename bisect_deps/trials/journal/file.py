@@ -3,12 +3,17 @@
 A journal is named `SETTINGS-FILES.jsonl`, after the digests of its settings and of the user's files. In format 1, the
 first line is the first of these, and the others follow in any order:
 
-    {"format": 1, "files": {path: digest}}                  the user's files as they were at the start
+    {"format": 1, "files": {path: digest},                  the user's files as they were at the start,
+     "settings": {name: digest}}                            and each setting, to name the one that changes
     {"mix": key, "seen": Observation, "no_verdict": bool}   a run
-    {"wrote": [paths]}                                      files that trials wrote, which are free to differ
+    {"wrote": [paths], "created": [paths],                  files that trials or --apply wrote, those that were new,
+     "left": {path: digest}}                                and the content with which the journal still holds
+    {"running": bool}                                       trials are under way, or a command has ended them
     {"now": instant}                                        what `now` means until the search ends
     {"finished": true}                                      a search ended: earlier runs without a verdict are void
     {"fresh": true}                                         all earlier runs are void
+
+The first release wrote no `settings`, `created`, `left` or `running`.
 """
 
 from __future__ import annotations
@@ -17,7 +22,8 @@ import hashlib
 import json
 import os
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -26,11 +32,20 @@ from typing import Any, BinaryIO
 from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.suites import FailedTest, Suite
 from bisect_deps.redaction import Redactor
-from bisect_deps.trials.journal.fingerprint import GIT_INDEX_PREFIX, Fingerprint, is_code, is_tracked
+from bisect_deps.trials.journal import reasons
+from bisect_deps.trials.journal.fingerprint import (
+    CODE_AND_SETTINGS,
+    GIT_INDEX_PREFIX,
+    OVERLOOKED_PREFIX,
+    Fingerprint,
+    is_code,
+    is_tracked,
+)
+from bisect_deps.trials.journal.holding import Entry, StoredJournal, differing
 
 FORMAT = 1
 _DIGEST_LENGTH = 20
-Entry = dict[str, Any]
+_MOST_COMPARED = 50  # of the newest journals with other settings
 
 
 def digest(value: object) -> str:
@@ -51,11 +66,16 @@ class Journal:
         self._fingerprint = fingerprint
         self._redactor = redactor
         self._files_at_start = self._current_files()
-        self._written_by_trials: set[str] = set()
+        self._files_last_seen = self._files_at_start
+        self._edited_by_user: set[str] = set()
+        self._created_by_trials: set[str] = set()  # in earlier commands
+        self._is_running = False
+        self.what_changed: str | None = None  # why an earlier journal's runs are of no use, if that is so
         self._stored_runs: defaultdict[str, deque[Entry]] = defaultdict(deque)  # by the mix's key
         self._now: str | None = None
-        self.path = self._find_or_start(folder, digest(settings))
+        self.path = self._find_or_start(folder, settings)
         if fresh:
+            self.what_changed = None
             self.forget()
         for entry in _read_entries(self.path):
             self._replay(entry)
@@ -76,19 +96,29 @@ class Journal:
 
     def record(self, mix: str, seen: Observation, *, no_verdict: bool) -> None:
         """Store a run. One with `no_verdict` is reused only until the search ends."""
-        self.note_writes()
+        if not self._is_running:
+            self._is_running = True
+            _append(self.path, {"running": True})
+        edited_before = len(self._edited_by_user)
+        self._note_changes()
+        if len(self._edited_by_user) > edited_before:  # the run may have seen the edit, which the user may yet undo
+            return
         _append(self.path, {"mix": mix, "seen": asdict(self._redactor.everywhere(seen)), "no_verdict": no_verdict})
 
     def note_writes(self) -> None:
-        """Record the files that changed since the start as the trials' output, so that the journal still holds.
+        """Record how the trials left their files, once the last has ended."""
+        self._note_changes()
+        self._is_running = False
+        _append(self.path, {"running": False})
 
-        Code that was there before is left out: a change to it is the user's edit.
-        """
-        changed = _differing(self._files_at_start, self._current_files()) - self._written_by_trials
-        written = {path for path in changed if not self._was_code(path)}
-        if written:
-            self._written_by_trials |= written
-            _append(self.path, {"wrote": sorted(written)})
+    @contextmanager
+    def applying_edits(self) -> Iterator[None]:
+        """Take what is written meanwhile for our own edit, after which the journal still holds."""
+        with suppress(OSError):  # a journal that cannot be written must not cost the edit
+            self._note_changes()
+        yield
+        with suppress(OSError):
+            self._note_changes(is_our_edit=True)
 
     def forget(self) -> None:
         """Void all runs so far for whoever opens the journal next."""
@@ -101,29 +131,56 @@ class Journal:
     def _current_files(self) -> dict[str, str]:
         return {self._redactor(path): value for path, value in self._fingerprint.take().items()}
 
-    def _find_or_start(self, folder: Path, settings_digest: str) -> Path:
-        newest_first = sorted(folder.glob(f"{settings_digest}-*.jsonl"), key=os.path.getmtime, reverse=True)
-        for path in newest_first:
-            if self._still_holds(path):
-                return path
-        files_digest = digest([FORMAT, self._files_at_start])
-        path = folder / f"{settings_digest}-{files_digest}.jsonl"
-        _append(path, {"format": FORMAT, "files": self._files_at_start})
-        return path
+    def _note_changes(self, *, is_our_edit: bool = False) -> None:
+        """Record the content of the files that have just changed, so that the journal still holds with it.
 
-    def _still_holds(self, path: Path) -> bool:
-        """Whether the user's files are as that journal saw them, other than those that its trials wrote."""
-        entries = list(_read_entries(path))
-        if not entries or entries[0].get("format") != FORMAT:
+        Code and settings that were there before are left out: a change to them is the user's edit.
+        """
+        files = self._current_files()
+        changed = differing(self._files_last_seen, files)
+        self._files_last_seen = files
+        self._edited_by_user |= {path for path in changed if self._is_users_edit(path, is_our_edit=is_our_edit)}
+        written = sorted(changed - self._edited_by_user)
+        if written:
+            created = [path for path in written if not self._was_there(path)]
+            _append(self.path, {"wrote": written, "created": created, "left": _digests_of(written, files)})
+
+    def _is_users_edit(self, path: str, *, is_our_edit: bool) -> bool:
+        if path.startswith(GIT_INDEX_PREFIX):
+            return True
+        is_settings = path.endswith(CODE_AND_SETTINGS) and not is_our_edit
+        return (is_code(path) or is_settings) and self._was_there(path)
+
+    def _was_there(self, path: str) -> bool:
+        if path in self._created_by_trials:
             return False
-        changed = _differing(entries[0].get("files", {}), self._files_at_start)
-        for entry in entries:
-            changed.difference_update(entry.get("wrote", []))
-        return not changed
+        return path in self._files_at_start or is_tracked(path.removeprefix(OVERLOOKED_PREFIX))
+
+    def _find_or_start(self, folder: Path, settings: object) -> Path:
+        files = self._files_at_start
+        collecting = self._fingerprint.collecting_files()
+        what_changed = None
+        for path in _newest_first(folder, f"{digest(settings)}-*.jsonl"):
+            stored = _read_stored(path)
+            if not stored:
+                continue
+            edited = stored.edited_files(files, collecting)
+            if not edited:
+                _note_files_resumed_with(path, stored, files)
+                return path
+            if stored.has_runs and not what_changed:
+                what_changed = reasons.about_files(edited)
+        named = self._redactor.everywhere(reasons.named_settings(settings))
+        setting_digests = {name: digest(value) for name, value in named.items()}
+        self.what_changed = what_changed or _changed_settings(folder, setting_digests, digest(settings))
+        path = folder / f"{digest(settings)}-{digest([FORMAT, files])}.jsonl"
+        _append(path, {"format": FORMAT, "files": files, "settings": setting_digests, "left": {}})
+        return path
 
     def _replay(self, entry: Entry) -> None:
         if "seen" in entry:
             self._stored_runs[entry["mix"]].append(entry)
+        self._created_by_trials.update(entry.get("created", []))
         if "now" in entry:
             self._now = entry["now"]
         if entry.get("fresh"):
@@ -137,20 +194,49 @@ class Journal:
         for mix, runs in self._stored_runs.items():
             self._stored_runs[mix] = deque(run for run in runs if not run.get("no_verdict"))
 
-    def _was_code(self, path: str) -> bool:
-        if path.startswith(GIT_INDEX_PREFIX):
-            return True
-        return is_code(path) and (path in self._files_at_start or is_tracked(path))
+
+def _newest_first(folder: Path, pattern: str) -> list[Path]:
+    return sorted(folder.glob(pattern), key=os.path.getmtime, reverse=True)
+
+
+def _read_stored(path: Path) -> StoredJournal | None:
+    entries = list(_read_entries(path))
+    if not entries or entries[0].get("format") != FORMAT:
+        return None
+    return StoredJournal(entries, path.stat().st_mtime_ns)
+
+
+def _note_files_resumed_with(path: Path, stored: StoredJournal, files: Mapping[str, str]) -> None:
+    """Store the digests that a killed command or the first release left open, so that a later edit shows."""
+    _append(path, {"left": _digests_of(differing(stored.entries[0].get("files", {}), files), files)})
+
+
+def _digests_of(paths: Iterable[str], files: Mapping[str, str]) -> dict[str, str | None]:
+    """A file that is gone, or is as git has it, has None."""
+    return {path: files.get(path) for path in sorted(paths)}
+
+
+def _changed_settings(folder: Path, settings: Mapping[str, str], settings_digest: str) -> str | None:
+    """Name the settings that differ from those of the newest journal of the same command in the same folder."""
+    for path in _newest_first(folder, "*.jsonl")[:_MOST_COMPARED]:
+        with suppress(OSError):  # in a shared folder, it may be another user's
+            before = next(_read_entries(path), {}).get("settings", {})
+            if reasons.is_same_work(before, settings) and not path.name.startswith(settings_digest):
+                stored = _read_stored(path)
+                if stored and stored.has_runs:
+                    return reasons.about_settings(before, settings)
+    return None
 
 
 def _read_entries(path: Path) -> Iterator[Entry]:
-    for line in path.read_bytes().splitlines():
-        try:
-            entry = json.loads(line)
-        except ValueError:
-            continue  # torn by a kill
-        if isinstance(entry, dict):
-            yield entry
+    with path.open("rb") as stream:
+        for line in stream:
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                continue  # torn by a kill
+            if isinstance(entry, dict):
+                yield entry
 
 
 def _append(path: Path, entry: Entry) -> None:
@@ -182,7 +268,3 @@ def _observation_from(stored: Mapping[str, Any]) -> Observation:
 
 def _known_fields(kind: type[Observation | Suite | FailedTest], stored: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: stored[field.name] for field in fields(kind) if field.name in stored}
-
-
-def _differing(before: Mapping[str, str], after: Mapping[str, str]) -> set[str]:
-    return {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}

@@ -18,6 +18,7 @@ CODE_AND_SETTINGS = (*CODE, ".toml", ".cfg", ".ini")
 LARGEST_READ = 64 << 20  # larger files count by size and time
 MOST_FILES = 5000  # from one folder, of those that git does not track
 GIT_INDEX_PREFIX = "git index of "  # opens the name of the entry that stands for a repository's tracked files
+OVERLOOKED_PREFIX = "overlooked by git: "  # opens the entry of a file whose edits `git status` would not name
 
 # An output redirection with its target, as in `> out.txt`, `>>"my log"` and `>| out.txt`.
 _REDIRECTION = re.compile(r""">>?\|?\s*("[^"]*"|'[^']*'|[^\s;&|)]+)""")
@@ -27,6 +28,8 @@ _SEPARATORS = re.compile(r"""[\s;&|<>()=,:'"`]+""")
 _BETWEEN_QUOTES = re.compile(r"""(?<=['"])[^'"]+(?=['"])""")
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)*")
 _WHOLE_REPOSITORY = ":/"  # as a git pathspec
+_SUBMODULE = "160000"  # its mode in git's index
+_WATCHED = "H"  # the tag of a tracked file that is neither assume-unchanged nor skip-worktree
 
 
 class Fingerprint:
@@ -48,6 +51,7 @@ class Fingerprint:
         folders_to_walk = [path for path in paths if os.path.isdir(path) and not os.path.isabs(path)]
 
         entries = {}
+        overlooked = []
         for folder in self._folders:
             index = run_git(folder, "ls-files", "--stage", "-z", _WHOLE_REPOSITORY)
             if index is None:
@@ -55,13 +59,22 @@ class Fingerprint:
             else:
                 entries[GIT_INDEX_PREFIX + folder] = hashlib.sha256(os.fsencode(index)).hexdigest()
                 paths += _modified_files(folder) + _untracked_code(folder)
+                overlooked += _overlooked_files(folder)
         for folder in folders_to_walk:
             paths += islice(_code_under(folder), MOST_FILES)
 
         for path in map(os.path.normpath, paths):
             if not os.path.isdir(path) and not self._is_ours(path):
                 entries[path] = self._digest(path)
+        for path in map(os.path.normpath, overlooked):
+            if path not in entries and os.path.isfile(path) and not self._is_ours(path):
+                entries[OVERLOOKED_PREFIX + path] = self._digest(path)
         return entries
+
+    def collecting_files(self) -> set[str]:
+        """Return the files that the commands append to, which are meant to differ after every run."""
+        paths = [path for command in self._commands for path in appended_paths(command)]
+        return {os.path.normpath(os.path.expanduser(os.path.expandvars(path))) for path in paths}
 
     def _is_ours(self, path: str) -> bool:
         return f"{os.path.abspath(path)}/".startswith(self._ours)
@@ -130,6 +143,21 @@ def _untracked_code(folder: str) -> list[str]:
     names = _git_list_files(folder, "--others", "--exclude-standard")
     code = [name for name in names if name.endswith(CODE_AND_SETTINGS) and "site-packages" not in name]
     return [os.path.join(folder, name) for name in code[:MOST_FILES]]
+
+
+def _overlooked_files(folder: str) -> list[str]:
+    """Return the code in submodules, ignored code beside tracked files, and files that git assumes unchanged."""
+    paths: list[str] = []
+    for line in _git_list_files(folder, "--stage", "-v", _WHOLE_REPOSITORY):
+        description, _, name = line.partition("\t")
+        tag, mode, *_ = description.split()
+        if mode == _SUBMODULE:
+            paths += islice(_code_under(os.path.join(folder, name)), MOST_FILES)
+        elif tag != _WATCHED:
+            paths.append(os.path.join(folder, name))
+    ignored = _git_list_files(folder, "--others", "--ignored", "--exclude-standard", "--directory")
+    paths += [os.path.join(folder, name) for name in ignored if name.endswith(CODE_AND_SETTINGS)]
+    return paths[:MOST_FILES]
 
 
 def _git_list_files(folder: str, *arguments: str) -> list[str]:
