@@ -53,7 +53,7 @@ _NAME_AND_VERSIONS = re.compile(
 _ONLY_VERSIONS = re.compile(rf"[<>=!~]*{_VERSION}(?:,[<>=!~]*{_VERSION})*")
 # The fields of results and records that hold a version, which may be one that neither side has.
 _VERSION_FIELDS = frozenset(
-    {"version", "good", "bad", "last_good", "first_bad", "fixed_in", "known_bad", "candidates"}
+    {"version", "good", "bad", "last_good", "first_bad", "first_failing", "fixed_in", "known_bad", "candidates"}
     | {"consumer_version", "tried", "specifier", "moves"}
 )
 

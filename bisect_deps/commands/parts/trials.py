@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from bisect_deps.commands.parts.invocation import Invocation, open_resolver
+from bisect_deps.commands.parts.invocation import Invocation, open_journal, open_resolver
 from bisect_deps.commands.parts.narrator import Narrator
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.installs.library import Library
@@ -24,7 +24,6 @@ from bisect_deps.sides.pythons import Pythons
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.trials.jobs import Check, Host
 from bisect_deps.trials.journal.file import Journal
-from bisect_deps.trials.journal.fingerprint import Fingerprint
 from bisect_deps.trials.journal.keys import commands_of, settings_key
 from bisect_deps.trials.pools.gpus import Driver
 from bisect_deps.trials.pools.opening import open_local_pool, open_ray_pool
@@ -93,9 +92,8 @@ def lay_groundwork(invocation: Invocation, check: Check, pythons: Pythons, purpo
 
     python_path = [folder for folder in host.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isdir(folder)]
     code_folders = [options.project or ".", *python_path]
-    fingerprint = Fingerprint(commands_of(check, options), code_folders, [str(invocation.state), *options.outputs])
     settings = settings_key(purpose, check, options, host, store.base.packages)
-    journal = Journal(invocation.state / "journal", settings, fingerprint, invocation.redactor, fresh=options.fresh)
+    journal = open_journal(invocation, settings, commands_of(check, options), code_folders)
     return Groundwork(check, host, workspace, store, journal, open_resolver(invocation, pythons.trial, journal.now))
 
 
