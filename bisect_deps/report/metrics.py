@@ -35,4 +35,4 @@ def _mean(mix: Mix, judge: Judge) -> float | None:
     values = [reading.value for reading in judge.usable(mix) if reading.value is not None]
     if not values or not all(map(math.isfinite, values)):
         return None
-    return statistics.fmean(values)
+    return statistics.mean(values)  # `fmean` overflows on the largest numbers

@@ -19,6 +19,9 @@ CRITICAL_T = {2: 31.6, 3: 8.6, 4: 6.0, 5: 5.0, 6: 4.6, 7: 4.3}
 SMALLEST_GAP = 2.5  # between the levels, in standard deviations
 LOG_ODDS = 9  # by which a mix's own level must beat the other
 NOISE_MARGIN = 1.5  # the noise is estimated from few runs, so it may be larger
+LARGEST_NUMBER = 1e150  # beyond it a square overflows, so a value counts as infinite
+# Where a side gives NaN or infinity, any number passes.
+ANY_NUMBER = Threshold(math.inf, bad_is_higher=True)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Levels:
     def is_clear(self, mean: float, runs: int) -> bool:
         """Whether a mean of this many runs belongs to one level beyond doubt."""
         assert self.threshold
+        if self.threshold == ANY_NUMBER:
+            return True
         margin = abs(mean - self.threshold.value)
         in_middle_third = margin < self.gap / 6
         return not in_middle_third and runs * self.gap * margin >= LOG_ODDS * (NOISE_MARGIN * self.noise) ** 2
@@ -54,9 +59,8 @@ class MetricJudge(Judge):
 
     def read(self, reading: Reading) -> Reading:
         reading = super().read(reading)
-        threshold = self.threshold
-        if threshold and reading.verdict is Verdict.PASS and reading.value is not None:
-            return _by_level(reading.value, threshold)
+        if reading.verdict is Verdict.PASS and reading.value is not None:
+            return _by_level(reading.value, self.threshold or ANY_NUMBER)
         return reading
 
     def _decide(self, mix: Mix, usable: list[Reading], *, firm: bool) -> Reading | None:
@@ -66,13 +70,15 @@ class MetricJudge(Judge):
                 return reading
             values.append(reading.value)
         levels = self._levels()
+        mean = _mean(values)
         if not levels.threshold:
             # With no levels to be had, to print a number at all is to pass.
-            if levels.why_alike or self._a_side_crashed():
+            if levels.why_alike:
                 return PASSED
+            if self._a_side_crashed():
+                return _by_level(mean, ANY_NUMBER)
             return None
-        mean = statistics.fmean(values)
-        if mix in self.sides or not math.isfinite(mean) or levels.is_clear(mean, len(values)):
+        if mix in self.sides or not _is_number(mean) or levels.is_clear(mean, len(values)):
             return _by_level(mean, levels.threshold)
         if len(values) >= MOST_RUNS or not levels.noise:
             return Reading.skip(f"the metric is {mean:g}, between the two levels")
@@ -102,12 +108,27 @@ class MetricJudge(Judge):
 @lru_cache(maxsize=64)
 def _levels_of(good: tuple[float, ...], bad: tuple[float, ...]) -> Levels | None:
     """Return the levels of these measurements, or None if it takes more of them."""
+    if min(len(good), len(bad)) < 2:
+        return None
+    numbers_on_bad = tuple(filter(_is_number, bad))
+    if not numbers_on_bad or not all(map(_is_number, good)):
+        return Levels(ANY_NUMBER)
+    levels = _levels_of_numbers(good, numbers_on_bad)
+    if numbers_on_bad == bad or (levels and levels.threshold):
+        return levels
+    if len(bad) < MOST_RUNS:
+        return None
+    # One run that gives a number would then clear a bad mix.
+    return Levels(
+        why_alike=f"the metric is NaN or infinite in only {len(bad) - len(numbers_on_bad)} of BAD's {len(bad)} runs"
+    )
+
+
+def _levels_of_numbers(good: tuple[float, ...], bad: tuple[float, ...]) -> Levels | None:
     runs = min(len(good), len(bad), MOST_RUNS)
     if runs < 2:
         return None
     on_good, on_bad = statistics.fmean(good), statistics.fmean(bad)
-    if not math.isfinite(on_good + on_bad):
-        return Levels(why_alike="the metric is not a finite number")
     gap = abs(on_bad - on_good)
     noise = math.sqrt((statistics.variance(good) + statistics.variance(bad)) / 2)
     significant_gap = CRITICAL_T[runs] * math.sqrt(2 / runs)
@@ -118,9 +139,23 @@ def _levels_of(good: tuple[float, ...], bad: tuple[float, ...]) -> Levels | None
     return None
 
 
+def _is_number(value: float) -> bool:
+    return abs(value) < LARGEST_NUMBER  # false for NaN too
+
+
+def _mean(values: list[float]) -> float:
+    """Return the mean, or else the first value that is no number."""
+    for value in values:
+        if not _is_number(value):
+            return value
+    return statistics.fmean(values)
+
+
 def _by_level(value: float, threshold: Threshold) -> Reading:
+    if not _is_number(value):
+        return Reading(Verdict.FAIL, Signature(FailureKind.METRIC, f"the metric is {value:g}"), value=value)
     is_higher = value > threshold.value
-    if math.isfinite(value) and is_higher != threshold.bad_is_higher:
+    if is_higher != threshold.bad_is_higher:
         return Reading(Verdict.PASS, value=value)
     side = "above" if threshold.bad_is_higher else "below"
     message = f"the metric is {value:g}, {side} the threshold of {threshold.value:g}"
