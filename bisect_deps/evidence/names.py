@@ -10,12 +10,12 @@ PACKAGES_FOLDER = re.compile(r"(?:site|dist)-packages/")
 
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\.\w+)*")  # lib, or lib.core.start
 _QUOTED_NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
-_LIBRARY = re.compile(r"[\w.+-]+\.(?:so|dylib)\b[.\d]*")  # libcudart.so.12
-_PATH = re.compile(r"\S*/\S*")
+_LIBRARY = re.compile(r"(?<![\w.+-])[\w.+-]+\.(?:so|dylib)\b[.\d]*")  # libcudart.so.12
+_PATH = re.compile(r"(?<!\S)[^\s/]*/\S*")
 _WORD = re.compile(r"[A-Za-z][\w-]{2,}")
 _IMPORT_AS = re.compile(r"import ([\w.]+) as (\w+)")
 _IMPORT_FROM = re.compile(r"\bfrom ([\w.]+) import")
-_DEPRECATION_LINE = re.compile(r"^.*(?:Deprecat|Future|Removed)\w*Warning.*$", re.MULTILINE)
+_DEPRECATION = re.compile(r"(?:Deprecat|Future|Removed)\w{0,40}Warning")
 
 
 def names_in(text: str) -> set[str]:
@@ -51,7 +51,7 @@ def names_used_by(source: str) -> set[str]:
 def names_in_deprecations(output: str) -> set[str]:
     """Return the names in deprecation warnings, and the modules that they were issued in."""
     names: set[str] = set()
-    for line in _DEPRECATION_LINE.findall(output):
+    for line in filter(_DEPRECATION.search, output.split("\n")):
         from_module_on = PACKAGES_FOLDER.split(line)[-1]
         names |= names_in(from_module_on.replace("/", "."))
     return names

@@ -42,6 +42,7 @@ class PackageFile:
 @dataclass(frozen=True)
 class FailedRun(RunWithFiles):
     stdlib: str  # the folder of the interpreter's standard library
+    usual: frozenset[str] = frozenset()  # the marks of the errors that GOOD prints too
 
     @cached_property
     def chain(self) -> list[Raised]:
@@ -49,7 +50,7 @@ class FailedRun(RunWithFiles):
         output = self.output
         if self.observation and self.observation.exit_code == 0:
             output = ""  # it failed by a metric, say, and survived any error that it printed
-        return exception_chain(output) or [Raised("", last_words(output))]
+        return exception_chain(output, self.usual) or [Raised("", last_words(output, self.usual))]
 
     @cached_property
     def message(self) -> str:
@@ -91,7 +92,7 @@ class FailedRun(RunWithFiles):
 
     def only_an_assertion_failed(self, culprits: Collection[str]) -> bool:
         """Whether a check found a wrong result. Its line then shows the symptom, and not what uses the culprits."""
-        is_assertion = self.chain[0].kind.rpartition(".")[2] in ("AssertionError", "Failed")
+        is_assertion = self.chain[0].class_name in ("AssertionError", "Failed")
         return is_assertion and self.packages_in_frames.isdisjoint(culprits)
 
     def asks_too_much_of(self, package: str) -> bool:

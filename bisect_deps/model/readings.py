@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -40,6 +40,7 @@ class Signature:
     package: str | None = None  # the one that failed to install
     unexpected: bool = False  # --expect was given, and the output does not match it
     test: str | None = None  # the id of the one test that failed in this way
+    usual: frozenset[str] = field(default=frozenset(), compare=False, repr=False)  # the errors that were passed over
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ class Reading:
     survivors: tuple[str, ...] = ()
     tests: TestResults | None = field(default=None, compare=False)
     as_printed: Signature | None = None  # what the output shows, where `signature` is that of one test
+    # A mark for each error that the run printed, though it passed.
+    survived: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # Gives a failure's signature anew, passing over the errors with these marks.
+    signature_without: Callable[[frozenset[str]], Signature] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def skip(cls, reason: str, *, retry: bool = False) -> Reading:

@@ -124,7 +124,8 @@ class RunEvidence:
             for failed in seen.suite.failed:
                 if failed.id == test:
                     seen = replace(seen, output=failed.traceback or failed.error)
-        return FailedRun(seen, self.planner.contents(failing), self.stdlib)
+        usual = target.usual if target else frozenset()
+        return FailedRun(seen, self.planner.contents(failing), self.stdlib, usual)
 
 
 def _canary_source(command: str) -> str:

@@ -6,8 +6,9 @@ import re
 import signal
 from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
 
-from bisect_deps.evidence.failures import exception_signature, last_words, steady
+from bisect_deps.evidence.failures import error_marks, exception_signature, exit_code_signature, last_words
 from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.readings import FailureKind, Reading, Signature, TestResults, Verdict
 from bisect_deps.model.suites import FailedTest
@@ -74,7 +75,7 @@ def why_not_runnable(seen: Observation) -> str | None:
 
 
 def _read_success(seen: Observation, check: Check) -> Reading:
-    passed = Reading(Verdict.PASS)
+    passed = Reading(Verdict.PASS, survived=error_marks(seen.output))
     if check.fail_on_leak:
         passed = replace(passed, survivors=tuple(seen.survivors))
     if not check.metric:
@@ -87,13 +88,23 @@ def _read_success(seen: Observation, check: Check) -> Reading:
 
 
 def _read_failure(seen: Observation, check: Check) -> Reading:
+    signature_without = cache(partial(_failure_signature, seen, check))
+    return Reading(
+        Verdict.FAIL,
+        signature_without(frozenset()),
+        machine_fault=seen.expected is None and bool(MACHINE_FAULT.search(seen.output)),
+        signature_without=signature_without,
+    )
+
+
+def _failure_signature(seen: Observation, check: Check, usual: frozenset[str]) -> Signature:
+    if seen.stage is not Stage.CANARY:  # what a passing canary prints says nothing about a build
+        usual = frozenset()
     if seen.expected is not None:
         signature = Signature(FailureKind.EXPECTED, seen.expected.strip())
-        return Reading(Verdict.FAIL, _without_trial_paths(signature, seen))
-    signature = _without_trial_paths(_signature(seen), seen)
-    if check.expect:
-        signature = replace(signature, unexpected=True)
-    return Reading(Verdict.FAIL, signature, machine_fault=bool(MACHINE_FAULT.search(seen.output)))
+    else:
+        signature = replace(_signature(seen, usual), unexpected=bool(check.expect))
+    return replace(_without_trial_paths(signature, seen), usual=usual)
 
 
 def _test_results(seen: Observation) -> TestResults | None:
@@ -125,13 +136,13 @@ def _without_trial_paths(signature: Signature, seen: Observation) -> Signature:
     return replace(signature, message=signature.message.replace(f"{site_packages}/", ""))
 
 
-def _signature(seen: Observation) -> Signature:
+def _signature(seen: Observation, usual: frozenset[str]) -> Signature:
     if seen.timed_out:
         return Signature(FailureKind.TIMEOUT, f"timed out after {seen.seconds:.0f} s")
     exit_code = seen.exit_code or 0
     if name := _fatal_signal(exit_code):
         return Signature(FailureKind.SIGNAL, f"killed by {name}", identity=name, stage=seen.stage)
-    signature = exception_signature(seen.output) or _exit_code_signature(exit_code, seen.output)
+    signature = exception_signature(seen.output, usual) or exit_code_signature(exit_code, seen.output, usual)
     if seen.stage is Stage.INSTALL:
         package = re.split(r"==| ", seen.output)[0]  # the output opens with `lib==1.0` or `lib @ URL`
         message = f"{package} fails to install: {signature.message}"
@@ -150,11 +161,3 @@ def _fatal_signal(exit_code: int) -> str | None:
         return signal.Signals(number).name
     except ValueError:
         return None
-
-
-def _exit_code_signature(exit_code: int, output: str) -> Signature:
-    """Identify a failure without a traceback by its exit code and its last words, whatever numbers they hold."""
-    words = last_words(output)
-    without_numbers = re.sub(r"\d+", "<n>", steady(words))
-    message = f"exit {exit_code}: {words}".rstrip(": ")
-    return Signature(FailureKind.EXIT_CODE, message, identity=f"{exit_code}: {without_numbers}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from bisect_deps.evidence.failures.volatile import steady
 
 # For example `lib.errors.Gone: no such model`, or a bare `KeyboardInterrupt`.
 EXCEPTION_LINE = re.compile(r"(?P<kind>(?:[A-Za-z_]\w*\.|<locals>\.)*[A-Za-z_]\w*)(?::\s*(?P<message>.*))?")
@@ -38,3 +40,12 @@ class Raised:
         if self.frames and self.frames[-1].line:
             return f"{self.kind} at `{self.frames[-1].line}`"
         return self.kind
+
+    @property
+    def class_name(self) -> str:
+        return self.kind.rpartition(".")[2]
+
+    @property
+    def steady_text(self) -> str:
+        """The steady text without the class's module, since releases move classes between modules."""
+        return steady(replace(self, kind=self.class_name).text)

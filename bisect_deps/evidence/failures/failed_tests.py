@@ -6,7 +6,7 @@ import re
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # `tests/test_app.py::test_one[a b]`, or the file alone if it could not be collected.
-_PYTEST_ID = r"(?P<id>[^\s:][^:]*?\.py::[^\s\[]+(?:\[.*?\])?|(?:[^:]*/)?[^\s:]+\.py)"
+_PYTEST_ID = r"(?P<id>[^\s:][^:]*?\.py::[^\s\[]+(?:\[.*?\])?|(?:[^:]*/)?[^\s:/]+\.py)"
 _PYTEST_LINES = (
     re.compile(rf"(?:\[gw\d+\] (?:\[ *\d+%\] )?)?(?:FAILED|ERROR) {_PYTEST_ID}(?: - .*)?"),  # the summary
     re.compile(rf"{_PYTEST_ID} (?:FAILED|ERROR)(?: +\[ *\d+%\])?"),  # with --verbose

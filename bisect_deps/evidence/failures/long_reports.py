@@ -11,16 +11,16 @@ import re
 from bisect_deps.evidence.failures.pytest_reports import is_test_heading
 from bisect_deps.evidence.failures.volatile import steady
 
-_ALWAYS_KEPT = 60_000  # characters at the end of the output
+ALWAYS_KEPT = 60_000  # characters at the end of the output
 # `FAILED test_app.py::test_one - KeyError: 'a'`. Where the line is too narrow, the error is cut or left out.
 _SUMMARY = re.compile(r"(?:FAILED|ERROR) (?P<test>\S+\.py\b.*?)(?: - (?P<error>.+))?")
 
 
 def summarised_failure(output: str) -> str | None:
     """Return one failure from the summary, or None if the details of all failures are sure to have been kept."""
-    if len(output) <= _ALWAYS_KEPT:
+    if len(output) <= ALWAYS_KEPT:
         return None
-    _half_line, *lines = output[-_ALWAYS_KEPT:].splitlines()
+    _half_line, *lines = output[-ALWAYS_KEPT:].splitlines()
     summary = [match for line in lines if (match := _SUMMARY.fullmatch(line.rstrip()))]
     detailed = [line for line in lines if is_test_heading(line)]
     if len(detailed) >= len(summary):

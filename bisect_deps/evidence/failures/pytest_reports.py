@@ -24,7 +24,7 @@ _PLACE = re.compile(
     re.VERBOSE,
 )
 # `FAILED test_app.py::test_one - KeyError: 'a'`
-_SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+\.py\S* - (?:(?P<kind>[\w.]+): )?(?P<message>.*)")
+_SUMMARY = re.compile(r"(?:FAILED|ERROR) (?=\S+\.py)\S+ - (?:(?P<kind>[\w.]+): )?(?P<message>.*)")
 _EXCEPTION_SUFFIXES = ("Error", "Exception", "Warning", "Exit", "Interrupt", "Failed", "Timeout", "NotFound", "Group")
 
 

@@ -1,4 +1,4 @@
-"""Reads the tracebacks that Python prints, also under a logger's prefix or in one of rich's boxes."""
+"""Reads the tracebacks that Python prints, also under a logger's prefix, in rich's boxes, or cut short by Sphinx."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from bisect_deps.evidence.failures.groups import with_leaves_for_groups
 
 _HEADING = "Traceback (most recent call last):"
 _START_OF_HEADING = "Traceback (most recent"
+_SPHINX_HEADING = ["Traceback", "========="]
+_SPHINX_INDENT = "    "
+_OLD_SPHINX_HEADING = "Exception occurred:"
 _LINKS = ("During handling of the above exception", "The above exception was the direct cause")
 _BOXED_FRAME = re.compile(r"│ (?P<file>\S.*\.py):(?P<number>\d+) in\b")  # │ app.py:3 in main
 _BOXED_SOURCE = re.compile(r"│ ❱ +\d+ (?P<source>.*)")  # │ ❱ 3 │   start()
@@ -19,8 +22,14 @@ _LINES_TO_REST_OF_MESSAGE = 3
 
 def last_traceback_chain(lines: Sequence[str]) -> list[Raised]:
     """Return the last exception that has a traceback, led by those that caused it."""
+    chains = traceback_chains(lines)
+    return chains[-1] if chains else []
+
+
+def traceback_chains(lines: Sequence[str]) -> list[list[Raised]]:
+    """Return each exception that has a traceback, led by those that caused it."""
     lines = [_unboxed(line) for line in with_leaves_for_groups(lines)]
-    chain: list[Raised] = []
+    chains: list[list[Raised]] = []
     linked = False  # the next traceback belongs to the same chain
     position = 0
     while position < len(lines):
@@ -29,6 +38,10 @@ def last_traceback_chain(lines: Sequence[str]) -> list[Raised]:
             linked = True
         if _HEADING in line:
             body, prefix = position + 1, _prefix_of(line)
+        elif line == _OLD_SPHINX_HEADING:
+            body, prefix = position + 1, ""
+        elif lines[position : position + 2] == _SPHINX_HEADING:
+            body, prefix = position + 2, _SPHINX_INDENT
         elif FRAME_LINE.fullmatch(line):  # a syntax error in the script itself has no heading
             body, prefix = position, ""
         else:
@@ -36,11 +49,11 @@ def last_traceback_chain(lines: Sequence[str]) -> list[Raised]:
             continue
         raised, position = _read_traceback(lines, body, _prefix_remover(prefix))
         if raised and not _was_ignored(lines, body):
-            if not linked:
-                chain = []
-            chain.append(raised)
+            if not linked or not chains:
+                chains.append([])
+            chains[-1].append(raised)
             linked = False
-    return chain
+    return chains
 
 
 def _unboxed(line: str) -> str:

@@ -80,6 +80,7 @@ class Judge:
 
     def read(self, reading: Reading) -> Reading:
         """Return what one run says, in the light of what the sides have shown."""
+        reading = self._without_usual_errors(reading)
         if reading.verdict is Verdict.PASS and (leaked := self._leaked(reading)):
             message = f"processes left running: {', '.join(leaked)}"
             return replace(reading, verdict=Verdict.FAIL, signature=Signature(FailureKind.LEAK, message, message))
@@ -100,6 +101,16 @@ class Judge:
         """Return the chance that none of these mixes is misjudged, if this judge can say."""
         return None
 
+    def _without_usual_errors(self, reading: Reading) -> Reading:
+        """Pass over the errors that GOOD survives. Only its first pass counts, so that no later run moves a target."""
+        if not reading.signature_without:
+            return reading
+        for run in self.log.of(self.sides.good):
+            if run.reading.verdict is Verdict.PASS:
+                signature = reading.signature_without(run.reading.survived)
+                return replace(reading, signature=signature, signature_without=None)
+        return replace(reading, signature_without=None)
+
     def _leaked(self, reading: Reading) -> list[str]:
         """Return the processes that outlived the run, other than those that GOOD leaves too."""
         if not reading.survivors:
@@ -111,7 +122,8 @@ class Judge:
 
     def _is_bads_own(self, fault: Reading) -> bool:
         """Whether BAD has had this very fault in each of two or more runs. A release can look like sick hardware."""
-        on_bad = [run.reading for run in self.log.of(self.sides.bad) if not run.reading.retry]
+        runs = self.log.of(self.sides.bad)
+        on_bad = [self._without_usual_errors(run.reading) for run in runs if not run.reading.retry]
         printed = fault.as_printed or fault.signature
         return len(on_bad) >= 2 and all(reading.signature == printed for reading in on_bad)
 

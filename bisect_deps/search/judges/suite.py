@@ -26,6 +26,7 @@ class SuiteJudge(Judge):
         self._narrows = narrows
 
     def read(self, reading: Reading) -> Reading:
+        reading = self._without_usual_errors(reading)
         if reading.verdict is not Verdict.FAIL or not reading.tests or self._good_fails_as_bad_does():
             return super().read(reading)
         if failures := self._failures_that_count(reading.tests):
