@@ -88,10 +88,14 @@ def test_a_metric_that_is_nan_on_good_fails_good():
     assert not answer.remedies and answer.judge.verdict(answer.sides.good).message == "the metric is nan"
 
 
-def test_a_nan_is_reported_and_its_pin_records_a_threshold(index, project):
+def test_a_nan_is_reported_and_its_pin_can_be_rechecked(index, project):
     index.releases("lib", "1.0 1.1 1.2", "LOSS = 0.5", breaks="1.1", error="LOSS = float('nan')")
     project.locks("lib==1.0", "lib==1.2")
-    result = project.bisect("python -c 'import lib; print(\"loss\", lib.LOSS)'", metric=r"loss (\S+)")
+    project.write("requirements.in", "lib\n")
+    result = project.bisect("python -c 'import lib; print(\"loss\", lib.LOSS)'", metric=r"loss (\S+)", apply=True)
     (culprit,) = json.loads(to_json(result), parse_constant=pytest.fail)["culprits"]
     assert (culprit["first_bad"], culprit["error"]) == ("1.1", "the metric is nan")
     assert "threshold=inf bad-is=higher" in " ".join(culprit["comment"])
+    assert project.recheck("requirements.in").pins[0].status == "needed"
+    index.release("lib", "1.3", "LOSS = 0.5")
+    assert project.recheck("requirements.in").pins[0].status == "removable"
