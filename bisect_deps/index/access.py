@@ -22,6 +22,24 @@ class Access:
     sources: Mapping[str, str] = field(default_factory=dict)  # the index URL of each package that is tied to one
     torch_backend: str | None = None
     prerelease: str | None = None  # as uv's --prerelease takes it
+    declared: tuple[Index, ...] = ()  # as uv's settings describe them
+
+    def ignored_error_codes(self, url: str) -> frozenset[int]:
+        """Return the HTTP statuses that mean "look in the next index", for an index or one of its pages."""
+        return self._declaration_of(url).ignored_error_codes
+
+    def always_authenticates(self, url: str) -> bool:
+        """Whether an index, or one of its pages, must never be asked without a login."""
+        return self._declaration_of(url).authenticate == "always"
+
+    def is_flat(self, url: str) -> bool:
+        """Whether an index lists all its files at its own URL, as `--find-links` does, and not on a page a package."""
+        return self._declaration_of(url).flat
+
+    def _declaration_of(self, url: str) -> Index:
+        """Return what the settings say of the closest index that contains this URL."""
+        containing = [index for index in self.declared if _comparable(url).startswith(_comparable(index.url))]
+        return max(containing, key=lambda index: len(_comparable(index.url)), default=Index(url))
 
     def indexes_for(self, own: Indexes, name: str = "") -> Indexes:
         """Combine the indexes that a side names with the user's, and add the logins.
@@ -81,6 +99,7 @@ def discover(asked: Indexes, torch_backend: str | None, environ: Mapping[str, st
         sources=_tied_packages(settings),
         torch_backend=torch_backend or environ.get("UV_TORCH_BACKEND"),
         prerelease="allow" if pre else settings.prerelease,
+        declared=tuple(settings.uv_indexes),
     )
 
 
@@ -119,6 +138,14 @@ def _logins(indexes: list[Index], environ: Mapping[str, str]) -> dict[str, str]:
         elif in_url or user:
             logins[bare_url] = in_url or user
     return logins
+
+
+def _comparable(index: str) -> str:
+    """Spell a URL or a folder as a URL with no login, and with a final slash."""
+    if "://" not in index:
+        index = Path(os.path.abspath(index)).as_uri()
+    parts = urlsplit(index)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/") + "/"
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -51,6 +51,9 @@ class Index:
     name: str = ""
     default: bool = False
     explicit: bool = False  # only for the packages that are tied to it
+    flat: bool = False  # one page or folder lists the files of every package
+    authenticate: str = "auto"
+    ignored_error_codes: frozenset[int] = frozenset()
 
 
 @dataclass
@@ -100,11 +103,15 @@ class Settings:
     def _add_uv_indexes(self, table: Mapping[str, Any], folder: Path) -> None:
         for entry in table.get("index", []):
             url = _locate(entry.get("url", ""), folder)
-            if entry.get("format") == "flat":
-                self.find_links.append(url)
-                continue
-            name = entry.get("name", "")
-            index = Index(url, name, default=bool(entry.get("default")), explicit=bool(entry.get("explicit")))
+            index = Index(
+                url,
+                entry.get("name", ""),
+                default=bool(entry.get("default")),
+                explicit=bool(entry.get("explicit")),
+                flat=entry.get("format") == "flat",
+                authenticate=entry.get("authenticate", "auto"),
+                ignored_error_codes=frozenset(entry.get("ignore-error-codes", [])),
+            )
             self.uv_indexes.append(index)
         if "index-url" in table:
             self.uv_indexes.append(Index(_locate(table["index-url"], folder), default=True))
