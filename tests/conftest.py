@@ -25,7 +25,7 @@ def isolated(tmp_path, monkeypatch, bytecode):
             monkeypatch.delenv(name)
     for name in "VIRTUAL_ENV", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "REQUESTS_CA_BUNDLE", "NO_COLOR", "FORCE_COLOR":
         monkeypatch.delenv(name, raising=False)
-    for name in "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS":
+    for name in "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "UV_CREDENTIALS_DIR":
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)

@@ -13,10 +13,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+from bisect_deps.model.errors import input_error
+from bisect_deps.model.packages import normalise
+
 # 2024-05-17T09:30:00.123Z
 _UPLOAD_TIME = re.compile(
     r"(?P<seconds>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d+))?(?P<zone>[+-]\d\d:\d\d)?"
 )
+_ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".egg", ".exe", ".msi", ".rpm")
+_HEADING_OF_AN_INDEX = re.compile(r"links-for|simple-index|index-of")  # in text that went through `normalise`
+
+
+class NotAListing(Exception):
+    """A page is damaged, or is something else, such as a proxy's sign-in page. The message says which."""
 
 
 @dataclass(frozen=True)
@@ -32,32 +41,64 @@ class File:
 
 
 def parse_json(content: bytes, page_url: str) -> list[File]:
-    return [_file_from_json(entry, page_url) for entry in json.loads(content)["files"]]
+    try:
+        entries = json.loads(content)["files"]
+        if not isinstance(entries, list):
+            raise NotAListing("its `files` is not a list")
+        return [_file_from_json(entry, page_url) for entry in entries]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise NotAListing(f"its JSON is damaged ({type(error).__name__}: {error})") from None
 
 
-def parse_html(text: str, page_url: str) -> list[File]:
-    parser = _LinkParser(page_url)
-    parser.feed(text)
-    return parser.files
+def parse_html(text: str, page_url: str, project: str | None = None) -> list[File]:
+    """List a page's links. `project` is the one that the page must be about, where it is not a flat index."""
+    page = _PageParser(page_url)
+    try:
+        page.feed(text)
+        is_cut_off = page.is_cut_off()
+        page.close()
+    except (ValueError, AssertionError) as error:  # the second is html.parser's, for a broken `<![`
+        raise NotAListing(f"its HTML is damaged ({error})") from None
+    if is_cut_off:
+        raise NotAListing("it is cut off")
+    if any(file.name.endswith(_ARCHIVES) for file in page.files):
+        return page.files
+    if page.asks_for_password:
+        raise NotAListing("it looks like a sign-in page")
+    if project and (page.leads_on or not _is_page_without_releases(page.words, project)):
+        raise NotAListing(f"it names no file of {project}, and may be a proxy's own page")
+    return []
 
 
-def list_local(place: Path) -> list[File]:
-    """List the links of an HTML file or of a folder's index.html, or else the folder's own files."""
-    if not place.is_dir():
-        return _links_in(place)
-    if linked := _links_in(place / "index.html"):
-        return linked
-    return [File(name, (place / name).absolute().as_uri()) for name in os.listdir(place)]
+def list_folder(folder: Path) -> list[File]:
+    """List a folder's own files. uv does not read an index.html among them."""
+    return [File(name, (folder / name).absolute().as_uri()) for name in sorted(os.listdir(folder))]
 
 
-def _links_in(page: Path) -> list[File]:
-    if not page.is_file():
+def read_page(path: Path, project: str | None = None) -> list[File]:
+    """List the links of an HTML file. One that does not exist has none."""
+    if not path.is_file():
         return []
-    return parse_html(page.read_text(errors="replace"), page.absolute().as_uri())
+    try:
+        return parse_html(path.read_text(errors="replace"), path.absolute().as_uri(), project)
+    except NotAListing as error:
+        raise input_error(str(path), None, f"is no list of releases: {error}") from None
+
+
+def _is_page_without_releases(words: list[str], project: str) -> bool:
+    """Tell an index's page for a project that has no files from a stranger's page, by what it shows."""
+    if not words:
+        return True
+    if any(normalise(word) == project for word in words):
+        return True
+    return bool(_HEADING_OF_AN_INDEX.search(normalise("-".join(words))))
 
 
 def _file_from_json(entry: Mapping[str, Any], page_url: str) -> File:
     name, url = entry["filename"], entry["url"]
+    requires_python = entry.get("requires-python")
+    if not all(isinstance(text, str) for text in (name, url, requires_python or "")):
+        raise TypeError("a file's name, URL or requires-python is not text")
     if "://" not in url:
         url = urljoin(page_url, url)
     yanked = entry.get("yanked")  # a flag, or the reason, which may be empty
@@ -67,16 +108,27 @@ def _file_from_json(entry: Mapping[str, Any], page_url: str) -> File:
         url,
         uploaded=_parse_upload_time(entry.get("upload-time")),
         yanked=bool(yanked) or yanked == "",
-        requires_python=entry.get("requires-python"),
+        requires_python=requires_python,
         sha256=hashes.get("sha256"),
     )
 
 
-class _LinkParser(HTMLParser):
+class _PageParser(HTMLParser):
+    """Collects a page's links, and what tells a listing from any other page."""
+
     def __init__(self, page_url: str) -> None:
         super().__init__()
         self.base_url = page_url
         self.files: list[File] = []
+        self.words: list[str] = []
+        self.asks_for_password = False
+        self.leads_on = False  # by a form or by itself, as a page of single sign-on does
+        self._closes_links = False
+        self._is_in_link = False
+
+    def is_cut_off(self) -> bool:
+        """Whether the text so far ends within a tag or a link. A missing `</html>` is valid, and proves nothing."""
+        return self.rawdata.startswith("<") or (self._closes_links and self._is_in_link)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)
@@ -85,6 +137,19 @@ class _LinkParser(HTMLParser):
             self.base_url = urljoin(self.base_url, href)
         elif tag == "a" and href:
             self.files.append(_file_from_link(urljoin(self.base_url, href), attributes))
+            self._is_in_link = True
+        elif tag == "input" and attributes.get("type") == "password":
+            self.asks_for_password = True
+        elif tag == "form" or (attributes.get("http-equiv") or "").lower() == "refresh":
+            self.leads_on = True
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_in_link = False
+        if tag == "a":
+            self._closes_links = True
+
+    def handle_data(self, data: str) -> None:
+        self.words += data.split()
 
 
 def _file_from_link(link: str, attributes: Mapping[str, str | None]) -> File:

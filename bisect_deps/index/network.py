@@ -10,18 +10,19 @@ import ssl
 from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
+from bisect_deps.model.errors import BisectError
+
 DEFAULT_TIMEOUT = 30  # seconds, as in uv
+_PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def make_client(url: str, environ: Mapping[str, str], *, headers: Mapping[str, str]) -> httpx.Client:
-    """Make a client for this URL's host."""
+    """Make a client for this URL's host. It follows no redirect, since that may lead to a host with other settings."""
     return httpx.Client(
         headers=headers,
-        follow_redirects=True,
         timeout=float(environ.get("UV_HTTP_TIMEOUT") or DEFAULT_TIMEOUT),
         verify=_verification_for(url, environ),
         proxy=proxy_for(url, environ),
@@ -37,6 +38,9 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
         return None
     if "://" not in proxy:
         return f"http://{proxy}"
+    kind = proxy.partition("://")[0].lower()
+    if kind not in _PROXY_SCHEMES:
+        raise BisectError(f"releases cannot be listed through a {kind} proxy; use one of {', '.join(_PROXY_SCHEMES)}")
     return proxy
 
 
@@ -46,23 +50,35 @@ def _proxy_variable(name: str, environ: Mapping[str, str]) -> str:
 
 
 def _is_exempt(url: str, no_proxy: str) -> bool:
-    """Tell whether NO_PROXY covers the URL's host."""
-    parts = urlsplit(url)
-    for entry in no_proxy.replace(" ", "").split(","):
-        # urllib is given one entry at a time, since it knows `*` only on its own, and uv also within a list.
-        if proxy_bypass_environment(parts.netloc, {"no": entry}):
-            return True
-        # uv also takes networks such as 10.0.0.0/8, which neither urllib nor httpx does.
-        if _is_in_network(parts.hostname or "", entry):
-            return True
-    return False
+    """Tell whether NO_PROXY covers the URL's host, by uv's rules. Those of urllib and httpx differ.
+
+    An address is covered only by an address or a network, and not even by `*`. An entry with a port covers nothing.
+    """
+    host = urlsplit(url).hostname or ""
+    entries = [entry.strip().lower() for entry in no_proxy.split(",") if entry.strip()]
+    if _is_address(host):
+        return any(_is_in_network(host, entry) for entry in entries)
+    return any(_is_in_domain(host, entry) for entry in entries)
 
 
-def _is_in_network(host: str, network: str) -> bool:
+def _is_address(host: str) -> bool:
     try:
-        return ip_address(host) in ip_network(network, strict=False)
-    except ValueError:  # one of them is a name
+        ip_address(host)
+    except ValueError:
         return False
+    return True
+
+
+def _is_in_network(address: str, entry: str) -> bool:
+    try:
+        return ip_address(address) in ip_network(entry, strict=False)
+    except ValueError:  # the entry is a name
+        return False
+
+
+def _is_in_domain(name: str, entry: str) -> bool:
+    domain = entry.removeprefix(".")
+    return entry == "*" or name == domain or name.endswith(f".{domain}")
 
 
 def _verification_for(url: str, environ: Mapping[str, str]) -> ssl.SSLContext | bool:

@@ -1,102 +1,119 @@
-"""Fetches one project's page of an index, over HTTP or from a folder."""
+"""Fetches the pages of an index, over HTTP or from a folder, and decides what each answer means."""
 
 from __future__ import annotations
 
-import threading
 import time
-from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 
-from bisect_deps.index.listings import File, list_local, parse_html, parse_json
-from bisect_deps.index.logins import Login, find_login
-from bisect_deps.index.network import make_client
+from bisect_deps.index.listings import File, NotAListing, list_folder, parse_html, parse_json, read_page
+from bisect_deps.index.retries import LONGEST_WAIT, Outage, asked_wait
+from bisect_deps.index.session import Session
+from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import path_of
-from bisect_deps.redaction import without_login
+from bisect_deps.redaction import Redactor, without_login
 
-ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
-PAUSES = (0.5, 1.0, 2.0)  # seconds between attempts
+PAUSES = (0.5, 1.0, 2.0)  # seconds between attempts, where the index asks for no wait
+_NAP = 0.1  # seconds between looks at whether the command has ended
+_MAY_PASS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)  # besides the server's errors
 
 
-class _Outage(Exception):
-    """A request failed in a way that may pass."""
+class LoginRefused(BisectError):
+    """The index wants another login than we have."""
 
 
 class Pages:
     """Lists the files on index pages. Several threads may use it at once."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self.environ = environ
-        self._clients: dict[tuple[str, str], httpx.Client] = {}  # by scheme and host
-        self._lock = threading.Lock()
+    def __init__(self, uv: Uv, redactor: Redactor) -> None:
+        self._uv = uv
+        self._session = Session(uv, redactor)
 
-    def files(self, place: str) -> list[File]:
-        """List the files at a URL or path. The list is empty if the index does not have the page."""
-        if place.startswith(("http:", "https:")):
-            return self._remote_files(place)
-        if place.startswith("file:"):
-            return list_local(path_of(place))
-        return list_local(Path(place))
+    def project_files(self, index: str, project: str) -> list[File]:
+        """List a project's page. The list is empty if the index does not have the project."""
+        if _is_remote(index):
+            return self._remote_files(f"{index.rstrip('/')}/{project}/", index, project)
+        return read_page(_as_path(index) / project / "index.html", project)
+
+    def flat_files(self, place: str) -> list[File]:
+        """List a flat index or a `--find-links`: one page or folder with the files of any project."""
+        if _is_remote(place):
+            return self._remote_files(place, place, None)
+        path = _as_path(place)
+        if path.is_dir():
+            return list_folder(path)
+        return read_page(path)
 
     def close(self) -> None:
-        for client in list(self._clients.values()):
-            client.close()
+        self._session.close()
 
-    def _remote_files(self, url: str) -> list[File]:
-        response = self._get_with_retries(without_login(url), find_login(url, self.environ))
-        if response is None:
-            return []
-        page_url = without_login(str(response.url))  # after redirects
-        try:
-            if "json" in response.headers.get("content-type", ""):
-                return parse_json(response.content, page_url)
-            return parse_html(response.text, page_url)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise BisectError(f"the index's answer at {page_url} cannot be read: {error!r}") from None
-
-    def _get_with_retries(self, url: str, login: Login | None) -> httpx.Response | None:
-        for pause in PAUSES:
+    def _remote_files(self, url: str, index: str, project: str | None) -> list[File]:
+        pauses = list(PAUSES)
+        waited = 0.0
+        while True:
             try:
-                return self._get(url, login)
-            except _Outage:
-                time.sleep(pause)
-        try:
-            return self._get(url, login)
-        except _Outage as outage:
-            raise BisectError(f"the index cannot be reached: {url}: {outage}") from None
+                return self._files_in(self._session.get(url, index), index, project)
+            except Outage as outage:
+                if outage.wait and waited + outage.wait <= LONGEST_WAIT:
+                    waited += outage.wait
+                    self._sleep(outage.wait)
+                elif pauses and not outage.wait:
+                    self._sleep(pauses.pop(0))
+                elif outage.status in self._uv.access.ignored_error_codes(index):
+                    return []
+                else:
+                    raise _unreachable(url, outage) from None
 
-    def _get(self, url: str, login: Login | None) -> httpx.Response | None:
-        """Request a page once. Return None if the index does not have it."""
-        auth = None
-        if login:
-            auth = httpx.BasicAuth(login.user, login.password)
-        try:
-            response = self._client_for(url).get(url, auth=auth)
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            raise _Outage(str(error) or type(error).__name__) from None
-
-        status = response.status_code
+    def _files_in(self, response: httpx.Response, index: str, project: str | None) -> list[File]:
         if response.is_success:
-            return response
-        if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-            return None
-        # Indexes on object storage answer 403 for a project that they do not have.
-        if status == HTTPStatus.FORBIDDEN and not login:
-            return None
+            return _parse(response, project)
+        status = response.status_code
         cause = f"{status} {response.reason_phrase}"
+        if response.is_server_error or status in _MAY_PASS:
+            raise Outage(cause, status, asked_wait(response.headers))
+        if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, *self._uv.access.ignored_error_codes(index)):
+            return []
+        # Indexes on object storage answer 403 for a project that they do not have.
+        if status == HTTPStatus.FORBIDDEN and "Authorization" not in response.request.headers:
+            return []
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            raise BisectError(f"the index refused the login: {url}: {cause}")
-        raise _Outage(cause)
+            raise LoginRefused(f"the index refused the login: {response.url}: {cause}")
+        raise Outage(cause)
 
-    def _client_for(self, url: str) -> httpx.Client:
-        """Return the client for this URL's host. Each host has its own, since proxies and trust are set by host."""
-        parts = urlsplit(url)
-        origin = (parts.scheme, parts.netloc)
-        with self._lock:
-            if origin not in self._clients:
-                self._clients[origin] = make_client(url, self.environ, headers={"Accept": ACCEPT})
-            return self._clients[origin]
+    def _sleep(self, seconds: float) -> None:
+        """Wait in short naps, since a command that is interrupted waits for its threads."""
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            if self._uv._closed:
+                raise BisectError("stopped")
+            time.sleep(_NAP)
+
+
+def _parse(response: httpx.Response, project: str | None) -> list[File]:
+    page_url = str(response.url)  # after redirects
+    try:
+        if "json" in response.headers.get("content-type", ""):
+            return parse_json(response.content, page_url)
+        return parse_html(response.text, page_url, project)
+    except NotAListing as error:
+        raise Outage(f"the answer is no list of releases: {error}") from None
+
+
+def _unreachable(url: str, outage: Outage) -> BisectError:
+    message = f"the index cannot be reached: {without_login(url)}: {outage}"
+    if outage.wait:
+        message += f"; it asks us to wait {outage.wait:.0f} s more, and we wait at most {LONGEST_WAIT} s for one page"
+    return BisectError(message)
+
+
+def _is_remote(place: str) -> bool:
+    return place.lower().startswith(("http:", "https:"))
+
+
+def _as_path(place: str) -> Path:
+    if place.startswith("file:"):
+        return path_of(place)
+    return Path(place)

@@ -5,33 +5,54 @@ from __future__ import annotations
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import Generic, TypeVar
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.listings import File
-from bisect_deps.index.pages import Pages
+from bisect_deps.index.pages import LoginRefused, Pages
+from bisect_deps.index.torch_backend import torch_indexes
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.packages import Change, Indexes, Package, Release, normalise, parse_version
+from bisect_deps.redaction import Redactor
 
 FilesByVersion = dict[Version, list[File]]
+Value = TypeVar("Value")
+
+
+class _Once(Generic[Value]):
+    """Remembers a function's results. Threads with the same arguments wait for one call, unlike with `cache`."""
+
+    def __init__(self, function: Callable[..., Value]) -> None:
+        self._function = function
+        self._results: dict[tuple[object, ...], Value] = {}
+        self._locks: defaultdict[tuple[object, ...], threading.Lock] = defaultdict(threading.Lock)
+
+    def __call__(self, *arguments: object) -> Value:
+        with self._locks[arguments]:
+            if arguments not in self._results:
+                self._results[arguments] = self._function(*arguments)
+            return self._results[arguments]
 
 
 class Releases:
     """Looks packages up on their indexes. Several threads may use it at once."""
 
-    def __init__(self, uv: Uv, interpreter: Interpreter) -> None:
+    def __init__(self, uv: Uv, interpreter: Interpreter, redactor: Redactor | None = None) -> None:
+        """The redactor, if there is one, learns the logins that are found on the way."""
         self.uv = uv
         self.interpreter = interpreter
-        self._pages = Pages(uv.access.environ)
-        # Both are keyed by a page's place and a package's name.
-        self._listings: dict[tuple[str, str], FilesByVersion] = {}
-        self._locks: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
+        self._pages = Pages(uv, redactor or Redactor({}))
+        self._flat_files = _Once(self._pages.flat_files)
+        self._flat_listing = _Once(self._make_flat_listing)
+        self._listing = _Once(self._fetch_listing)
+        self._torch_indexes = _Once(torch_indexes)
 
     def for_change(self, change: Change) -> list[Release]:
         """List the changed package's releases, oldest first. Where both sides' indexes have one, BAD's stands."""
@@ -73,10 +94,18 @@ class Releases:
         indexes = self.uv.access.indexes_for(package.indexes, package.name)
         found: FilesByVersion = {}
         for link in indexes.find_links:
-            found.update(self._listing(link, package.name))
+            found.update(self._flat_listing(link, package.name))
         if not indexes.no_index:
-            found.update(self._listing_of_own_index(package, indexes))
+            found.update(self._listing_of_indexes(package, indexes))
         return found
+
+    def torch_indexes(self, package: Package) -> tuple[str, ...]:
+        """Return the indexes that `--torch-backend` puts in place of all others for this package, if it does."""
+        backend = self.uv.access.torch_backend
+        indexes = self.uv.access.indexes_for(package.indexes, package.name)
+        if not backend or indexes.exclusive or indexes.no_index:
+            return ()
+        return self._torch_indexes(self.uv, backend, package.name)
 
     def with_file_as_of(self, package: Package, instant: datetime) -> Package:
         """Return the package with the file that it meant at that instant. A local project only gets the instant."""
@@ -104,34 +133,54 @@ class Releases:
         best = self.preferred_file(not_yanked or files)
         return Release(package, published, yanked=not not_yanked, url=best.url if best else None)
 
-    def _listing_of_own_index(self, package: Package, indexes: Indexes) -> FilesByVersion:
-        """Return the listing of the first index that has this release, or else of the first that has the name.
+    def _listing_of_indexes(self, package: Package, indexes: Indexes) -> FilesByVersion:
+        """Return the listing of the package's own index.
 
-        Listings are never merged, so that a namesake on a public index is not taken for a private package.
+        Listings are merged only where the user's installer merges them. Otherwise a namesake on a public index would
+        be taken for a private package.
         """
-        own_version = parse_version(package.version)
-        first_with_name: FilesByVersion = {}
-        for url in (*indexes.extra_index_urls, indexes.index_url):
-            index = url or self.uv.default_index
-            listing = self._listing(f"{index.rstrip('/')}/{package.name}/", package.name)
-            if not listing:
+        if urls := self.torch_indexes(package):
+            return _own_listing(package, self._listings(urls, package.name, skip_refusals=True))
+        urls = (*indexes.extra_index_urls, indexes.index_url or self.uv.default_index)
+        strategy = self.uv.access.environ.get("UV_INDEX_STRATEGY", "first-index")
+        listings = self._listings(urls, package.name, skip_refusals=strategy != "first-index")
+        if strategy == "unsafe-best-match":
+            return _merged(listings)
+        return _own_listing(package, listings)
+
+    def _listings(self, urls: Sequence[str], name: str, *, skip_refusals: bool) -> Iterator[FilesByVersion]:
+        """Yield the listing of each index that has the package. Fetch one only when it is asked for.
+
+        uv passes over a refused login where it looks in every index. If no index has the package, that may be why.
+        """
+        refusals = []
+        is_found = False
+        for url in urls:
+            try:
+                listing = self._listing(url, name)
+            except LoginRefused as refusal:
+                if not skip_refusals:
+                    raise
+                refusals.append(refusal)
                 continue
-            if own_version is None or own_version in listing:
-                return listing
-            if not first_with_name:
-                first_with_name = listing
-        return first_with_name
+            if listing:
+                is_found = True
+                yield listing
+        if refusals and not is_found:
+            raise refusals[0]
 
-    def _listing(self, place: str, name: str) -> FilesByVersion:
-        with self._locks[place, name]:
-            if (place, name) not in self._listings:
-                self._listings[place, name] = self._fetch_listing(place, name)
-            return self._listings[place, name]
+    def _fetch_listing(self, index: str, name: str) -> FilesByVersion:
+        if self.uv.access.is_flat(index):
+            return self._flat_listing(index, name)
+        return self._installable_releases(self._pages.project_files(index, name), name)
 
-    def _fetch_listing(self, place: str, name: str) -> FilesByVersion:
-        """Fetch a page, and keep the package's releases that have a file for this interpreter."""
+    def _make_flat_listing(self, place: str, name: str) -> FilesByVersion:
+        return self._installable_releases(self._flat_files(place), name)
+
+    def _installable_releases(self, listed: list[File], name: str) -> FilesByVersion:
+        """Keep the package's releases that have a file for this interpreter."""
         by_version: FilesByVersion = {}
-        for file in self._pages.files(place):
+        for file in listed:
             if version := _version_in(file.name, name):
                 by_version.setdefault(version, []).append(file)
         return {version: files for version, files in by_version.items() if any(map(self._is_installable, files))}
@@ -141,6 +190,25 @@ class Releases:
             if not SpecifierSet(file.requires_python or "").contains(self.interpreter.version, prereleases=True):
                 return False
         return self.interpreter.file_priority(file.name) is not None
+
+
+def _own_listing(package: Package, listings: Iterable[FilesByVersion]) -> FilesByVersion:
+    """Return the first listing that has this release, or else the first of all."""
+    own_version = parse_version(package.version)
+    first: FilesByVersion = {}
+    for listing in listings:
+        if own_version is None or own_version in listing:
+            return listing
+        first = first or listing
+    return first
+
+
+def _merged(listings: Iterable[FilesByVersion]) -> FilesByVersion:
+    """Join listings. A release that several have comes from the first."""
+    merged: FilesByVersion = {}
+    for listing in listings:
+        merged = listing | merged
+    return merged
 
 
 def _version_in(filename: str, name: str) -> Version | None:

@@ -3,6 +3,7 @@
 import copy
 import os
 import shutil
+import socketserver
 import ssl
 import subprocess
 import threading
@@ -14,7 +15,7 @@ import pytest
 
 from bisect_deps import BisectError
 from bisect_deps.index.network import proxy_for
-from bisect_deps.index.pages import Pages
+from tests.index.listing import HTML, LINK, listed, scripted
 
 
 @contextmanager
@@ -124,11 +125,64 @@ def test_no_proxy_is_taken_from_uv_toml(lib, broken_proxy, monkeypatch):
         ("example.org,*", "example.com", True),
         ("::1", "[::1]:8443", True),
         ("192.0.2.0/25", "192.0.2.200", False),
+        ("example.org, fd00::/8", "[fd00::1]", True),
+        ("fd00::/8", "[2001:db8::1]", False),
+        ("fd00::/8,192.0.2.1/24", "192.0.2.200", True),
+        ("EXAMPLE.com", "example.com", True),
+        ("example.com:8443", "example.com:8443", False),
+        ("*,2.1", "192.0.2.1", False),
     ],
 )
 def test_which_hosts_no_proxy_covers(no_proxy, host, is_direct):
     chosen = proxy_for(f"https://{host}/simple/", {"HTTPS_PROXY": "proxy.example:3128", "NO_PROXY": no_proxy})
     assert chosen == (None if is_direct else "http://proxy.example:3128")
+
+
+def test_a_redirect_takes_the_proxy_of_its_own_host(monkeypatch):
+    with scripted((200, HTML, LINK)) as (proxy, _), scripted((502, {}, "")) as (other, _):
+        redirect = {"Location": other.replace("127.0.0.1", "localhost")}
+        with scripted((302, redirect, "")) as (url, _):
+            monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+            monkeypatch.setenv("HTTP_PROXY", proxy.removesuffix("/simple"))
+            monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
+            assert listed() == "1.0"
+
+
+@contextmanager
+def socks_proxy(greeting):
+    """A proxy that forwards nothing: after the handshake, it answers as an index."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            connected = b"\5\0\0\1" + bytes(6)
+            page = f"HTTP/1.0 200 OK\r\n\r\n{LINK}".encode()
+            for reply in greeting, connected, page:
+                if self.request.recv(4096):
+                    self.request.sendall(reply)
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h"])
+def test_a_socks_proxy_is_used(index, monkeypatch, scheme):
+    with socks_proxy(b"\5\0") as address:
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://{address}")
+        assert listed() == "1.0"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "cause"), [("socks5", "does not speak SOCKS5"), ("socks4", "through a socks4 proxy")]
+)
+def test_a_proxy_of_another_kind_is_a_clear_error(index, monkeypatch, scheme, cause):
+    with socks_proxy(b"HTTP/1.0 400 Bad Request") as address:
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://{address}")
+        with pytest.raises(BisectError, match=cause):
+            listed()
 
 
 @pytest.fixture(scope="module")
@@ -169,9 +223,10 @@ def test_trust_is_taken_from_a_file(lib, https_index, certificate, monkeypatch, 
     assert lib.culprit().first_bad == "1.2"
 
 
-def test_an_unknown_certificate_is_refused(https_index):
+def test_an_unknown_certificate_is_refused(https_index, monkeypatch):
+    monkeypatch.setenv("UV_INSECURE_HOST", "example.com")
     with pytest.raises(BisectError, match=r"cannot be reached.*CERTIFICATE_VERIFY_FAILED"):
-        Pages({"UV_INSECURE_HOST": "example.com"}).files(f"{https_index}/lib/")
+        listed()
 
 
 def test_a_client_certificate_is_presented(lib, https_index, tls, certificate, monkeypatch):

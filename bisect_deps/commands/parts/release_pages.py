@@ -13,7 +13,7 @@ from bisect_deps.redaction import without_login
 def release_page(package: Package, releases: Releases) -> str | None:
     """Return the page, if the release came from uv's default index. Any other index has a layout of its own."""
     indexes = releases.uv.access.indexes_for(package.indexes, package.name)
-    if indexes.no_index or not releases.files_of(package):
+    if indexes.no_index or releases.torch_indexes(package) or not releases.files_of(package):
         return None
     default = releases.uv.default_index.rstrip("/")
     if without_login(indexes.index_url or default).rstrip("/") != default or not default.endswith("/simple"):
