@@ -20,9 +20,10 @@ _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def make_client(url: str, environ: Mapping[str, str], *, headers: Mapping[str, str]) -> httpx.Client:
-    """Make a client for this URL's host. It follows no redirect, since that may lead to a host with other settings."""
+    """Make a client for this URL's host."""
     return httpx.Client(
         headers=headers,
+        follow_redirects=True,
         timeout=float(environ.get("UV_HTTP_TIMEOUT") or DEFAULT_TIMEOUT),
         verify=_verification_for(url, environ),
         proxy=proxy_for(url, environ),

@@ -79,7 +79,7 @@ class Session:
         if login:
             headers["Authorization"] = f"Basic {login.encoded}"
         try:
-            return self._client_for(url).get(without_login(url), headers=headers)
+            return self._client_for(url).get(without_login(url), headers=headers, follow_redirects=False)
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             raise Outage(str(error) or type(error).__name__) from None
         except SOCKSError as error:  # which httpx lets through
