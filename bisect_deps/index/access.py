@@ -9,8 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from bisect_deps.index.settings import Index, Settings
-from bisect_deps.model.packages import Indexes
+from bisect_deps.index.declarations import Index
+from bisect_deps.index.handing_on import BUILD_SETTINGS, Table
+from bisect_deps.index.settings import Settings
+from bisect_deps.index.ties import Tie, read_ties
+from bisect_deps.model.binaries import Binaries
+from bisect_deps.model.options import Options
+from bisect_deps.model.packages import Indexes, path_of
 
 
 @dataclass(frozen=True)
@@ -23,22 +28,56 @@ class Access:
     torch_backend: str | None = None
     prerelease: str | None = None  # as uv's --prerelease takes it
     declared: tuple[Index, ...] = ()  # as uv's settings describe them
+    binaries: Binaries = field(default_factory=Binaries)  # in the settings. A side may add its own
+    for_uv: Table = field(default_factory=dict)  # the settings that uv is handed as they are
+    uses_sources: bool = True
+    notes: tuple[str, ...] = ()  # on settings that are not applied
+
+    @property
+    def build_settings(self) -> Table:
+        """The settings under which one release gives other files. It is empty for most users."""
+        settings = {key: self.for_uv[key] for key in BUILD_SETTINGS if self.for_uv.get(key)}
+        if self.binaries != Binaries():
+            settings["binaries"] = [sorted(self.binaries.no_binary), sorted(self.binaries.only_binary)]
+        return settings
+
+    def with_sources(self, markers: Mapping[str, str], options: Options) -> Access:
+        """Tie packages to indexes as `tool.uv.sources` does for the interpreter with these markers."""
+        if not self.uses_sources:
+            return self
+        ties: dict[str, Tie] = {}
+        for tie in read_ties(_project_folders(options), self.declared):
+            if tie.holds(markers, options):
+                ties.setdefault(tie.package, tie)
+        indexes = [tie.index for tie in ties.values()]
+        return replace(
+            self,
+            sources={package: tie.index.url for package, tie in ties.items()},
+            declared=tuple(dict.fromkeys([*self.declared, *indexes])),
+            logins={**_logins(indexes, self.environ), **self.logins},
+        )
+
+    def binaries_for(self, indexes: Indexes) -> Binaries:
+        """Return what the settings and a side's own lines say together."""
+        return self.binaries.then(indexes.binaries)
 
     def ignored_error_codes(self, url: str) -> frozenset[int]:
         """Return the HTTP statuses that mean "look in the next index", for an index or one of its pages."""
-        return self._declaration_of(url).ignored_error_codes
+        return self.declaration_of(url).ignored_error_codes
 
     def always_authenticates(self, url: str) -> bool:
         """Whether an index, or one of its pages, must never be asked without a login."""
-        return self._declaration_of(url).authenticate == "always"
+        return self.declaration_of(url).authenticate == "always"
 
     def is_flat(self, url: str) -> bool:
         """Whether an index lists all its files at its own URL, as `--find-links` does, and not on a page a package."""
-        return self._declaration_of(url).flat
+        return any(index.flat and _comparable(index.url) == _comparable(url) for index in self.declared)
 
-    def _declaration_of(self, url: str) -> Index:
+    def declaration_of(self, url: str) -> Index:
         """Return what the settings say of the closest index that contains this URL."""
         containing = [index for index in self.declared if _comparable(url).startswith(_comparable(index.url))]
+        # A variable may name the index of a file again, with nothing but its URL.
+        containing.sort(key=lambda index: index.authenticate == "auto" and not index.ignored_error_codes)
         return max(containing, key=lambda index: len(_comparable(index.url)), default=Index(url))
 
     def indexes_for(self, own: Indexes, name: str = "") -> Indexes:
@@ -47,26 +86,49 @@ class Access:
         The command line outranks a requirements file, which outranks configuration. A lock's own index stands.
         """
         if name in self.sources and not own.exclusive:
-            own = Indexes(self.sources[name], exclusive=True)
+            own = Indexes(self.sources[name], exclusive=True, binaries=own.binaries)
         layers = [self.asked, own]
         if not own.exclusive and not self.asked.no_index:
             layers.append(self.configured)
 
         links = _unique(_absolute(link) for layer in layers for link in layer.find_links)
+        indexes = Indexes(find_links=links, binaries=own.binaries)
         if any(layer.no_index for layer in layers):
-            return Indexes(find_links=links, no_index=True)
+            return replace(indexes, no_index=True)
         if own.exclusive:
-            return Indexes(self._first_index_url([own]), find_links=links, exclusive=True)
-        extras = _unique(self._url_for_uv(url) for layer in layers for url in layer.extra_index_urls)
-        return Indexes(self._first_index_url(layers), extras, links)
+            return replace(indexes, index_url=self._first_index_url([own]), exclusive=True)
+        return replace(
+            indexes,
+            index_url=self._first_index_url(layers),
+            extra_index_urls=_unique(self.url_for_uv(url) for layer in layers for url in layer.extra_index_urls),
+            merged=self._merges(layers),
+            last_resorts=_unique(self.url_for_uv(url) for layer in layers for url in layer.last_resorts),
+        )
+
+    def plain_indexes_for(self, own: Indexes) -> Indexes:
+        """Do as `indexes_for`, for options and variables. They cannot call an index flat, so it becomes a link."""
+        indexes = self.indexes_for(own)
+        flat = [url for url in (*indexes.extra_index_urls, indexes.index_url) if url and self.is_flat(url)]
+        if indexes.index_url in flat:
+            indexes = replace(indexes, index_url=None)
+        extras = tuple(url for url in indexes.extra_index_urls if url not in flat)
+        return replace(indexes, extra_index_urls=extras, find_links=(*indexes.find_links, *flat))
+
+    def _merges(self, layers: list[Indexes]) -> bool:
+        """Whether the releases of all indexes count. They do where every extra index is one that pip was given."""
+        if strategy := self.environ.get("UV_INDEX_STRATEGY"):
+            return strategy == "unsafe-best-match"
+        extras = {_comparable(url) for layer in layers for url in layer.extra_index_urls}
+        of_pip = {_comparable(url) for layer in layers if layer.merged for url in layer.extra_index_urls}
+        return bool(extras) and extras == of_pip
 
     def _first_index_url(self, layers: list[Indexes]) -> str | None:
         for layer in layers:
             if layer.index_url:
-                return self._url_for_uv(layer.index_url)
+                return self.url_for_uv(layer.index_url)
         return None
 
-    def _url_for_uv(self, index: str) -> str:
+    def url_for_uv(self, index: str) -> str:
         """Turn a folder into a `file:` URL, and add a known login to a URL that has none."""
         if not index:
             return index
@@ -96,31 +158,58 @@ def discover(asked: Indexes, torch_backend: str | None, environ: Mapping[str, st
         asked=replace(asked, find_links=tuple(_absolute(link) for link in asked.find_links)),
         configured=_configured_indexes(settings, asked),
         logins=_logins([*settings.pip_indexes, *settings.uv_indexes, *asked_indexes], environ),
-        sources=_tied_packages(settings),
-        torch_backend=torch_backend or environ.get("UV_TORCH_BACKEND"),
+        torch_backend=torch_backend or settings.torch_backend,
         prerelease="allow" if pre else settings.prerelease,
-        declared=tuple(settings.uv_indexes),
+        declared=(*settings.uv_indexes, *(Index(_absolute(link), flat=True) for link in settings.pip_links)),
+        binaries=settings.binaries,
+        for_uv=settings.for_uv,
+        uses_sources=settings.uses_sources,
+        notes=_unique(settings.notes),
     )
 
 
 def _configured_indexes(settings: Settings, asked: Indexes) -> Indexes:
     """Return the indexes that serve any package. pip's count only if uv has none."""
-    indexes = settings.uv_indexes or settings.pip_indexes
-    general = [index for index in indexes if not index.explicit]
-    return Indexes(
+    general = [index for index in settings.uv_indexes if not index.explicit]
+    of_uv = Indexes(
         index_url=next((index.url for index in general if index.default), None),
         extra_index_urls=tuple(index.url for index in general if not index.default),
         find_links=tuple(settings.find_links),
         no_index=settings.no_index and not asked.index_url,
     )
+    if settings.uv_indexes:
+        return of_uv
+
+    links = [_absolute(link) for link in settings.pip_links if _may_exist(link)]
+    if settings.pip_no_index and not asked.index_url:
+        return Indexes(find_links=(*of_uv.find_links, *links), no_index=True)
+    extras = [index.url for index in settings.pip_indexes if not index.default and _may_exist(index.url)]
+    folders = [url for url in extras if not _is_remote(url)]
+    return replace(
+        of_uv,
+        index_url=next((index.url for index in settings.pip_indexes if index.default), None),
+        extra_index_urls=tuple(filter(_is_remote, extras)),
+        merged=True,
+        # These give no upload times. Merged in, one stray wheel would hold its package at the newest release.
+        last_resorts=(*folders, *links),
+    )
 
 
-def _tied_packages(settings: Settings) -> dict[str, str]:
-    """Return the index URL of each package that the project ties to one."""
-    urls_by_name: dict[str, str] = {}
-    for index in settings.uv_indexes:
-        urls_by_name.setdefault(index.name, index.url)
-    return {package: urls_by_name[name] for package, name in settings.tied.items() if name in urls_by_name}
+def _is_remote(place: str) -> bool:
+    return place.startswith(("http:", "https:"))
+
+
+def _may_exist(place: str) -> bool:
+    """Tell a URL or a folder from a path to nothing, which pip passes over and uv does not."""
+    if place.startswith("file:"):
+        return path_of(place).exists()
+    return _is_remote(place) or os.path.exists(_absolute(place))
+
+
+def _project_folders(options: Options) -> list[Path]:
+    """List the folders whose projects may tie packages to indexes."""
+    folders = [os.path.dirname(file) for file in options.requirements if file.endswith("pyproject.toml")]
+    return [Path(os.path.abspath(folder)) for folder in (*folders, options.project or ".", ".")]
 
 
 def _logins(indexes: list[Index], environ: Mapping[str, str]) -> dict[str, str]:

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import configparser
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from bisect_deps.model.errors import input_error
 from bisect_deps.textfile import parse_toml, read_text
+
+
+def is_on(value: str | None) -> bool:
+    """Read a switch as uv and pip do in a variable."""
+    return (value or "").lower() in ("1", "true", "yes", "on", "y", "t")
 
 
 def uv_files(environ: Mapping[str, str]) -> list[Path]:
     """List the files that uv would look at, most specific first. Some may not exist."""
     if chosen := environ.get("UV_CONFIG_FILE"):
         return [Path(chosen)]
-    if environ.get("UV_NO_CONFIG", "").lower() not in ("", "0", "false"):
+    if is_on(environ.get("UV_NO_CONFIG")):
         return []
-    nearest = _uv_project_files()[:1]
     homes = [*_config_homes(environ), Path("/etc")]
-    return nearest + [home / "uv/uv.toml" for home in homes]
+    return _nearest_uv_file() + [home / "uv/uv.toml" for home in homes]
 
 
 def read_uv_table(path: Path) -> dict[str, Any]:
@@ -27,19 +33,52 @@ def read_uv_table(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     document = parse_toml(read_text(path), str(path))
-    if path.name == "pyproject.toml":
+    if path.name != "pyproject.toml":
+        return dict(document)
+    with reading_settings(path):
         return dict(document.get("tool", {}).get("uv", {}))
-    return dict(document)
 
 
-def _uv_project_files() -> list[Path]:
-    """List the files with settings for uv in the working folder and above it, nearest first."""
-    found = []
-    for folder in (Path.cwd(), *Path.cwd().parents):
+@contextmanager
+def reading_settings(path: Path) -> Iterator[None]:
+    """Name the file if the code within, which trusts the type of each setting, meets another."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise input_error(str(path), None, f"a setting for uv is not of the form that uv takes: {error}") from None
+
+
+def workspace_of(folder: Path) -> list[Path]:
+    """List the folders of the uv workspace that a folder is in, root first. A project alone is its own workspace."""
+    projects = [each for each in (folder, *folder.parents) if (each / "pyproject.toml").is_file()]
+    for root in projects:
+        members = _members_of(root)
+        if members and projects[0] in (root, *members):
+            return [root, *members]
+    return projects[:1]
+
+
+def _members_of(root: Path) -> list[Path]:
+    pyproject = root / "pyproject.toml"
+    with reading_settings(pyproject):
+        workspace = read_uv_table(pyproject).get("workspace", {})
+        members = _matching(root, workspace.get("members", [])) - _matching(root, workspace.get("exclude", []))
+    return sorted(members - {root})
+
+
+def _matching(root: Path, patterns: list[str]) -> set[Path]:
+    relative = [pattern for pattern in patterns if Path(pattern).parts and not os.path.isabs(pattern)]
+    return {Path(os.path.abspath(path)) for pattern in relative for path in root.glob(pattern)}
+
+
+def _nearest_uv_file() -> list[Path]:
+    """Find the project's settings. Within a workspace uv starts at the root, and passes over the member's own."""
+    start = next(iter(workspace_of(Path.cwd())), Path.cwd())
+    for folder in (start, *start.parents):
         for path in (folder / "uv.toml", folder / "pyproject.toml"):
             if read_uv_table(path):
-                found.append(path)
-    return found
+                return [path]
+    return []
 
 
 def read_pip_options(environ: Mapping[str, str]) -> dict[str, str]:

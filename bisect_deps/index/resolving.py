@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import tempfile
@@ -11,7 +10,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from bisect_deps.index.handing_on import Table
 from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.index.pip_only import Translator
 from bisect_deps.index.replies import Reply
 from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.model.errors import BisectError
@@ -63,27 +64,28 @@ def compile_lock(uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: date
 def _compile(
     uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: datetime | None, unbuildable: Sequence[Package]
 ) -> Reply:
-    arguments = ["pip", "compile", "-", *map(os.path.abspath, wanted.files), "-p", interpreter.executable]
+    arguments = ["pip", "compile", "-", "-p", interpreter.executable]
     arguments += ["--format", "pylock.toml", "--no-header"]
     arguments += [f"--group={group}" for group in wanted.groups]
     if wanted.all_extras:
         arguments.append("--all-extras")
     else:
         arguments += [f"--extra={extra}" for extra in wanted.extras]
-    if wanted.prerelease:
-        arguments.append(f"--prerelease={wanted.prerelease}")
     if instant:
         arguments += ["--exclude-newer", timestamp(instant)]
         arguments += [f"--exclude-newer-package={name}=false" for name in sorted(uv.undated)]
     with tempfile.TemporaryDirectory(prefix="bisect-deps-") as scratch:
-        config = Path(scratch, "uv.toml")
-        config.write_text("".join(_needs_nothing(package) for package in unbuildable))
+        translator = Translator(Path(scratch))
+        arguments += [str(translator.readable(Path(os.path.abspath(file)))) for file in wanted.files]
         constraints = Path(scratch, "constraints.txt")
         constraints.write_text("\n".join(wanted.constraints))
-        arguments += ["--config-file", str(config), "-c", constraints.as_uri()]
-        arguments += [f"--constraints={Path(file).absolute().as_uri()}" for file in wanted.constraint_files]
-        return uv.run(arguments, uv.access.indexes_for(wanted.indexes), "\n".join(wanted.lines))
+        for file in (constraints, *map(Path, wanted.constraint_files)):
+            arguments.append(f"--constraints={translator.readable(file.absolute()).as_uri()}")
+        arguments += translator.prerelease_arguments(wanted.prerelease)
+        indexes = uv.access.indexes_for(wanted.indexes)
+        return uv.run(arguments, indexes, "\n".join(wanted.lines), settings=needing_nothing(unbuildable))
 
 
-def _needs_nothing(package: Package) -> str:
-    return f"[[dependency-metadata]]\nname = {json.dumps(package.name)}\nversion = {json.dumps(package.version)}\n"
+def needing_nothing(packages: Sequence[Package]) -> Table:
+    """Return the settings with which uv takes these releases as having no dependencies, and builds none of them."""
+    return {"dependency-metadata": [{"name": package.name, "version": package.version} for package in packages]}

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
+import tomlkit
 from uv import find_uv_bin
 
 from bisect_deps.index.access import Access
+from bisect_deps.index.handing_on import Table, combine
 from bisect_deps.index.process_tree import kill_with_descendants
 from bisect_deps.index.replies import Reply, raise_if_not_a_verdict
+from bisect_deps.index.uv_config import IndexEntries, binary_settings
+from bisect_deps.model.binaries import ALL
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
 
 _INTERRUPTED = 130  # uv's exit code after Ctrl-C
 _TIMEOUT = 1800  # seconds, for a resolution in a project's folder
+_DIRECT_REQUIREMENT = re.compile(r"^(-e |file:)| @ ", re.MULTILINE)
 
 
 def timestamp(instant: datetime) -> str:
@@ -28,7 +35,7 @@ def timestamp(instant: datetime) -> str:
 
 
 class Uv:
-    """Runs uv with the user's indexes and logins, and without their other settings. Threads may share it."""
+    """Runs uv with the user's settings, less those that would change versions. Threads may share it."""
 
     def __init__(self, access: Access) -> None:
         self.access = access
@@ -43,17 +50,32 @@ class Uv:
         indexes: Indexes | None = None,
         stdin: str = "",
         folder: Path | None = None,
+        settings: Table | None = None,
     ) -> Reply:
-        """Run uv. Raise if it fails through no fault of the packages: an outage, a refused login or a full disk."""
+        """Run uv. Raise if it fails through no fault of the packages: an outage, a refused login or a full disk.
+
+        `settings` are as in a uv.toml, and outrank the user's.
+        """
         command = [self.executable, *map(str, arguments)]
-        if "--config-file" not in arguments:
-            command.append("--no-config")
         environ = {**self.access.environ, "NO_COLOR": "1", "UV_NO_WRAP": "1"}
         environ.pop("VIRTUAL_ENV", None)
+        settings = combine(settings or {}, self.access.for_uv)
         if indexes:
+            # An install does not merge: uv would pass over a refused login in silence, and take a public namesake.
+            if command[1:3] == ["pip", "compile"] and indexes.merged:
+                indexes = replace(indexes, last_resorts=())  # they give no upload times, and would undate the rest
+                settings["index-strategy"] = "unsafe-best-match"
+            entries = IndexEntries(self.access)
+            entries.add_all(indexes, lambda: self.default_index)
+            settings |= {"index": entries.entries, "pip": self._binary_settings(indexes, stdin)}
+            environ |= entries.variables
             command += self._index_options(indexes)
-            environ.update(_index_variables(indexes))
-        reply = self._execute(command, environ, stdin, folder)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="bisect-deps-", suffix=".toml") as config:
+            config.write(tomlkit.dumps(settings))
+            config.flush()
+            reply = self._execute([*command, "--config-file", config.name], environ, stdin, folder)
+        if not reply.ok and Path(config.name).name in reply.message:
+            raise BisectError(f"uv refuses one of your settings for it:\n{reply.message}")
         if not reply.ok:
             raise_if_not_a_verdict(reply)
         return reply
@@ -89,6 +111,12 @@ class Uv:
         self._closed = True
         for process in list(self._running):
             kill_with_descendants(process)
+
+    def _binary_settings(self, indexes: Indexes, requirements: str) -> dict[str, list[str]]:
+        binaries = self.access.binaries_for(indexes)
+        if _DIRECT_REQUIREMENT.search(requirements):  # as in pip, a folder or a repository is built all the same
+            binaries = replace(binaries, only_binary=binaries.only_binary - {ALL})
+        return binary_settings(binaries)
 
     def _index_options(self, indexes: Indexes) -> list[str]:
         options = []
@@ -130,13 +158,3 @@ class Uv:
                 raise BisectError(f"{program} was ended by a signal ({abs(process.returncode)})")
             log.seek(0)
             return Reply(ok=process.returncode == 0, stdout=stdout, log=log.read())
-
-
-def _index_variables(indexes: Indexes) -> dict[str, str]:
-    """Name the indexes in variables. Their URLs may hold passwords, so they stay off the command line."""
-    variables = {}
-    if indexes.index_url:
-        variables["UV_DEFAULT_INDEX"] = indexes.index_url
-    if indexes.extra_index_urls:
-        variables["UV_INDEX"] = " ".join(indexes.extra_index_urls)
-    return variables

@@ -15,6 +15,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from bisect_deps.model.binaries import Binaries
+
 
 def normalise(name: str) -> str:
     """Return the PEP 503 form of a name."""
@@ -48,6 +50,10 @@ class Indexes:
     find_links: tuple[str, ...] = ()
     no_index: bool = False
     exclusive: bool = False  # a lock named this very index, so no other may stand in
+    binaries: Binaries = field(default_factory=Binaries)
+    # These two follow from where the others were read, and tell no package from another.
+    merged: bool = field(default=False, compare=False)  # as in pip: every index's releases count, not only the first's
+    last_resorts: tuple[str, ...] = field(default=(), compare=False)  # asked after the default index
 
 
 class Key(NamedTuple):
@@ -103,6 +109,11 @@ class Package:
         return self.file is not None and not self.file.endswith(".whl")
 
     @property
+    def must_be_built(self) -> bool:
+        """Whether its side says `--no-binary` of it."""
+        return self.indexes.binaries.refuses_wheels_of(self.name)
+
+    @property
     def requirement(self) -> str:
         if self.url:
             return f"{self.name} @ {self.url}"
@@ -119,6 +130,8 @@ class Package:
         mine = self.parsed_version or self.version
         theirs = other.parsed_version or other.version
         if mine and theirs and mine != theirs and not self.is_local:
+            return False
+        if self.must_be_built != other.must_be_built:
             return False
         if self.file and other.file:
             return self.file == other.file

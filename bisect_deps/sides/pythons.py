@@ -42,7 +42,16 @@ def is_recorded_as(python: Interpreter, recorded: str) -> bool:
 
 
 def choose_pythons(uv: Uv, options: Options) -> Pythons:
-    """Take the Python that the options name, or else the project's, or else our own."""
+    """Take the Python that the options name, or else the project's, or else our own.
+
+    From here on, uv follows those of the project's sources whose markers hold on that Python.
+    """
+    pythons = _choose(uv, options)
+    uv.access = uv.access.with_sources(pythons.trial.markers, options)
+    return pythons
+
+
+def _choose(uv: Uv, options: Options) -> Pythons:
     asked = _require(uv, options.python) if options.python else None
     if not options.base_env:
         return Pythons(asked or _projects_python(uv) or interpreter.probe(sys.executable))

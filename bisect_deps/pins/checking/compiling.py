@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
+from bisect_deps.index.handing_on import combine
 from bisect_deps.index.interpreter import Interpreter
+from bisect_deps.index.pip_only import Translator
 from bisect_deps.index.replies import Reply
-from bisect_deps.index.resolving import Unresolvable, Wanted
+from bisect_deps.index.resolving import Unresolvable, Wanted, needing_nothing
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package
@@ -71,26 +71,28 @@ class Compiler:
         wanted = install.wanted
         arguments = ["pip", "compile", "-", "--no-header", "--python", self.python.executable]
         arguments += ["--output-file", str(self._write("pylock.toml", _as_lock(preferred)))]
-        arguments += ["--config-file", str(self._write("uv.toml", self._settings(install)))]
         constraints = self.scratch.redirected("\n".join(wanted.constraints))
         arguments += ["--constraints", self._write("constraints.txt", constraints).as_uri()]
+        translator = Translator(self.folder)
         for file in wanted.constraint_files:
-            arguments += ["--constraints", self.scratch.copy_of(Path(file)).as_uri()]  # uv splits a path at spaces
-        arguments += [str(self.scratch.copy_of(Path(file))) for file in wanted.files]
+            copy = translator.readable(self.scratch.copy_of(Path(file)))
+            arguments += ["--constraints", copy.as_uri()]  # uv splits a path at spaces
+        arguments += [str(translator.readable(self.scratch.copy_of(Path(file)))) for file in wanted.files]
         arguments += [f"--group={group}" for group in wanted.groups]  # of the project in the install's folder
         if any(Path(file).name in PROJECT_FILES for file in wanted.files):
             arguments += [f"--extra={extra}" for extra in wanted.extras]
+        prerelease = self.uv.access.prerelease
         if any(self._allows_prereleases(file) for file in wanted.files):
-            arguments.append("--prerelease=allow")
-        elif self.uv.access.prerelease:
-            arguments.append(f"--prerelease={self.uv.access.prerelease}")
+            prerelease = "allow"
+        arguments += translator.prerelease_arguments(prerelease)
         if install.oldest_python:
             arguments += ["--universal", "--python-version", install.oldest_python]
 
         folder = self.scratch.copy_of(install.folder)
         folder.mkdir(parents=True, exist_ok=True)
         lines = self.scratch.redirected("\n".join(wanted.lines))
-        return self.uv.run(arguments, self.uv.access.indexes_for(wanted.indexes), lines, folder)
+        settings = combine(install.settings, needing_nothing(self.unbuildable))
+        return self.uv.run(arguments, self.uv.access.indexes_for(wanted.indexes), lines, folder, settings)
 
     def _allows_prereleases(self, file: str) -> bool:
         if file.endswith((".toml", ".py", ".cfg")):
@@ -99,12 +101,6 @@ class Compiler:
             return allows_prereleases(open_document(file), self.target)
         except BisectError:  # uv is the judge of a line that we cannot read
             return False
-
-    def _settings(self, install: Install) -> str:
-        settings = dict(install.settings)
-        stubs = [{"name": package.name, "version": package.version} for package in self.unbuildable]
-        settings["dependency-metadata"] = [*settings.get("dependency-metadata", []), *stubs]
-        return tomlkit.dumps(settings)
 
     def _write(self, name: str, text: str) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)

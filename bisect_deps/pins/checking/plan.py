@@ -20,7 +20,7 @@ from bisect_deps.pins.editors.requirements import RequirementsEditor
 from bisect_deps.pins.edits import Edits
 from bisect_deps.snapshots.opening import open_document
 from bisect_deps.snapshots.projects import PROJECT_FILES
-from bisect_deps.snapshots.requirements import indexes_of
+from bisect_deps.snapshots.requirements import indexes_of, together
 from bisect_deps.snapshots.target import Target
 
 
@@ -110,11 +110,10 @@ def _install(editor: Editor, wanted: Wanted, target: Target) -> Install:
 
 
 def indexes_named_in(files: Sequence[str], target: Target) -> Indexes:
-    """Return what the index lines of the first file that has any say."""
+    """Return what the index lines of these files say together."""
+    named = []
     for file in files:
         if os.path.isfile(file) and not file.endswith((".toml", ".py", ".cfg")):
             with suppress(BisectError):  # uv is the judge of a line that we cannot read
-                indexes = indexes_of(open_document(file), target)
-                if indexes != Indexes():
-                    return indexes
-    return Indexes()
+                named.append(indexes_of(open_document(file), target))
+    return together(named)

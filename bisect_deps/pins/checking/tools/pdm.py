@@ -63,7 +63,7 @@ class PdmLock(Locker):
     def _variables(self) -> dict[str, str]:
         workshop = self.workshop
         variables = {"PDM_PYTHON": workshop.python.executable, "PDM_CHECK_UPDATE": "false", "PDM_NON_INTERACTIVE": "1"}
-        known = workshop.uv.access.indexes_for(Indexes())
+        known = workshop.uv.access.plain_indexes_for(Indexes())
         if known.no_index:
             variables["PDM_PYPI_URL"] = (workshop.scratch.root / "no-index").as_uri()
         elif known.index_url and (workshop.uv.access.asked.index_url or "PDM_PYPI_URL" not in workshop.environ):
