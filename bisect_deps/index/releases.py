@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import Generic, TypeVar
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -19,6 +20,7 @@ from bisect_deps.index.listings import File
 from bisect_deps.index.pages import LoginRefused, Pages
 from bisect_deps.index.torch_backend import torch_indexes
 from bisect_deps.index.uv import Uv
+from bisect_deps.model.binaries import Binaries
 from bisect_deps.model.packages import Change, Indexes, Package, Release, normalise, parse_version
 from bisect_deps.redaction import Redactor
 
@@ -97,7 +99,7 @@ class Releases:
             found.update(self._flat_listing(link, package.name))
         if not indexes.no_index:
             found.update(self._listing_of_indexes(package, indexes))
-        return found
+        return _allowed_by(self.uv.access.binaries_for(indexes), package.name, found)
 
     def torch_indexes(self, package: Package) -> tuple[str, ...]:
         """Return the indexes that `--torch-backend` puts in place of all others for this package, if it does."""
@@ -142,11 +144,12 @@ class Releases:
         if urls := self.torch_indexes(package):
             return _own_listing(package, self._listings(urls, package.name, skip_refusals=True))
         urls = (*indexes.extra_index_urls, indexes.index_url or self.uv.default_index)
-        strategy = self.uv.access.environ.get("UV_INDEX_STRATEGY", "first-index")
-        listings = self._listings(urls, package.name, skip_refusals=strategy != "first-index")
-        if strategy == "unsafe-best-match":
-            return _merged(listings)
-        return _own_listing(package, listings)
+        skip_refusals = self.uv.access.environ.get("UV_INDEX_STRATEGY", "first-index") != "first-index"
+        listings: Iterable[FilesByVersion] = self._listings(urls, package.name, skip_refusals=skip_refusals)
+        if indexes.merged:
+            listings = [_merged(listings)]
+        last_resorts = self._listings(indexes.last_resorts, package.name, skip_refusals=skip_refusals)
+        return _own_listing(package, chain(listings, last_resorts))
 
     def _listings(self, urls: Sequence[str], name: str, *, skip_refusals: bool) -> Iterator[FilesByVersion]:
         """Yield the listing of each index that has the package. Fetch one only when it is asked for.
@@ -209,6 +212,21 @@ def _merged(listings: Iterable[FilesByVersion]) -> FilesByVersion:
     for listing in listings:
         merged = listing | merged
     return merged
+
+
+def _allowed_by(binaries: Binaries, name: str, listing: FilesByVersion) -> FilesByVersion:
+    """Leave out the files that `--no-binary` or `--only-binary` rules out, and the releases that have no other."""
+
+    def is_refused(file: File) -> bool:
+        if file.name.endswith(".whl"):
+            return binaries.refuses_wheels_of(name)
+        return binaries.refuses_sources_of(name)
+
+    allowed: FilesByVersion = {}
+    for version, files in listing.items():
+        if kept := [file for file in files if not is_refused(file)]:
+            allowed[version] = kept
+    return allowed
 
 
 def _version_in(filename: str, name: str) -> Version | None:

@@ -53,8 +53,10 @@ class Session:
 
     def _get_with_login_for(self, index: str, url: str) -> httpx.Response:
         """Send a login at once if the user said so. Otherwise look for one only when the index needs it."""
-        always = self._uv.access.always_authenticates(index)
-        if always or "@" in urlsplit(index).netloc:
+        authenticate = self._uv.access.declaration_of(index).authenticate
+        if authenticate == "never":
+            return self._send(url, None)
+        if authenticate == "always" or "@" in urlsplit(index).netloc:
             login = self._login_for(index)
             if not login:
                 raise BisectError(f'no login was found for {without_login(index)}, which has authenticate = "always"')

@@ -187,3 +187,27 @@ def test_a_torch_backends_indexes_stand_in_for_all_others(index, monkeypatch):
         assert listed(version="1.0+cpu") == "1.0+cpu 1.1+cpu"
         with open_releases() as releases:
             assert release_page(Package("lib", "1.0+cpu"), releases) is None
+
+
+def test_pips_extra_indexes_are_merged_and_its_folders_come_last(index, monkeypatch):
+    index.releases("lib", "1.1 2.0")
+    with closing(Wheelhouse()) as extra:
+        extra.releases("lib", "0.1 0.2")
+        extra.save("wheels")
+        extra.uploads.clear()
+        extra.releases("lib", "1.0")
+        monkeypatch.delenv("UV_DEFAULT_INDEX")
+        monkeypatch.setenv("PIP_INDEX_URL", index.url)
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", extra.url)
+        monkeypatch.setenv("PIP_FIND_LINKS", "wheels")
+        assert listed(version="1.0") == "1.0 1.1 2.0"
+        assert listed(version="0.1") == "0.1 0.2"
+
+
+@pytest.mark.parametrize(("variable", "versions"), [("PIP_NO_BINARY", "1.1 1.2"), ("PIP_ONLY_BINARY", "1.0 1.1")])
+def test_only_the_kind_of_file_that_the_user_allows_is_listed(index, monkeypatch, variable, versions):
+    index.releases("lib", "1.0 1.1")
+    index.source_release("lib", "1.1")
+    index.source_release("lib", "1.2")
+    monkeypatch.setenv(variable, "lib")
+    assert listed() == versions

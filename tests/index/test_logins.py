@@ -75,3 +75,12 @@ def test_an_index_that_always_authenticates_is_never_asked_without_a_login(proje
             monkeypatch.setenv("UV_KEYRING_PROVIDER", "subprocess")
         assert listed() == "1.0"
     assert logins == [HEADER]
+
+
+def test_an_index_that_never_authenticates_gets_no_login(project):
+    with scripted((401, {}, "")) as (url, logins):
+        project.write("uv.toml", f'[[index]]\nurl = "{url}"\nauthenticate = "never"\n')
+        store_login(url)
+        with pytest.raises(BisectError, match="401"):
+            listed()
+    assert logins == [None]

@@ -25,7 +25,7 @@ def release_page(package: Package, releases: Releases) -> str | None:
 
 def _is_offered_elsewhere(package: Package, indexes: Indexes, releases: Releases) -> bool:
     """Whether an extra index or a --find-links has the release. Then the default index's may be a stranger's."""
-    others = [Indexes(url, exclusive=True) for url in indexes.extra_index_urls]
+    others = [Indexes(url, exclusive=True) for url in (*indexes.extra_index_urls, *indexes.last_resorts)]
     if indexes.find_links:
         others.append(Indexes(find_links=indexes.find_links, no_index=True, exclusive=True))
     return any(releases.files_of(replace(package, indexes=other)) for other in others)
