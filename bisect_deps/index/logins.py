@@ -7,13 +7,13 @@ import json
 import netrc
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
-from bisect_deps.redaction import without_login
+from bisect_deps.redaction import Redactor, without_login
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,18 @@ class Login:
     def encoded(self) -> str:
         """As an Authorization header spells it, after the word Basic."""
         return base64.b64encode(f"{self.user}:{self.password}".encode(errors="surrogateescape")).decode()
+
+    def mask_in(self, redactor: Redactor) -> None:
+        if self.password:
+            redactor.add(self.password)
+            redactor.add(self.encoded)
+
+
+def mask_stored_logins(urls: Iterable[str | None], uv: Uv, redactor: Redactor) -> None:
+    """Teach the redactor what `uv auth login` holds for these indexes, before any trial can print it."""
+    for url in set(urls):
+        if url and url.startswith(("http:", "https:")) and (login := _stored_by_uv(without_login(url), uv)):
+            login.mask_in(redactor)
 
 
 def find_login(url: str, environ: Mapping[str, str], uv: Uv | None = None) -> Login | None:

@@ -17,6 +17,7 @@ from packaging.version import Version
 
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.listings import File
+from bisect_deps.index.logins import mask_stored_logins
 from bisect_deps.index.pages import LoginRefused, Pages
 from bisect_deps.index.torch_backend import torch_indexes
 from bisect_deps.index.uv import Uv
@@ -47,9 +48,13 @@ class Releases:
     """Looks packages up on their indexes. Several threads may use it at once."""
 
     def __init__(self, uv: Uv, interpreter: Interpreter, redactor: Redactor | None = None) -> None:
-        """The redactor, if there is one, learns the logins that are found on the way."""
+        """The redactor, if there is one, learns the stored logins of the user's indexes, and any found later."""
         self.uv = uv
         self.interpreter = interpreter
+        if redactor:
+            known = uv.access.indexes_for(Indexes())
+            declared = [index.url for index in uv.access.declared]
+            mask_stored_logins([known.index_url, *known.extra_index_urls, *declared], uv, redactor)
         self._pages = Pages(uv, redactor or Redactor({}))
         self._flat_files = _Once(self._pages.flat_files)
         self._flat_listing = _Once(self._make_flat_listing)

@@ -70,9 +70,8 @@ class Session:
         with self._logins_lock:
             if index not in self._logins:
                 login = find_login(index, self._uv.access.environ, self._uv)
-                if login and login.password:
-                    self._redactor.add(login.password)
-                    self._redactor.add(login.encoded)
+                if login:
+                    login.mask_in(self._redactor)
                 self._logins[index] = login
             return self._logins[index]
 

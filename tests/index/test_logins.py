@@ -7,7 +7,7 @@ import pytest
 
 from bisect_deps import BisectError
 from bisect_deps.redaction import Redactor
-from tests.index.listing import HTML, LINK, listed, scripted
+from tests.index.listing import HTML, LINK, listed, open_releases, scripted
 from tests.project import uv
 
 ENCODED = base64.b64encode(b"me:made:up@1").decode()
@@ -35,6 +35,13 @@ def test_a_stored_login_is_sent_when_needed_and_is_masked(monkeypatch, status):
         assert listed(redactor=redactor) == "1.0"
     assert logins == [None, HEADER]
     assert redactor(f"made:up@1 {ENCODED}") == "**** ****"
+
+
+def test_a_stored_login_is_masked_before_any_page_is_asked_for(index):
+    store_login(index.url)
+    redactor = Redactor({})
+    with open_releases(redactor):
+        assert redactor("made:up@1") == "****"
 
 
 @pytest.mark.parametrize("place", ["store", "url"])
