@@ -28,7 +28,7 @@ _STRAY_MODULES = ("test", "doc", "example", "script", "benchmark", "conftest", "
 
 @dataclass(frozen=True)
 class Unavailable:
-    """No index offers the release for this interpreter."""
+    """No index offers the release for this interpreter, or its file did not arrive whole."""
 
     message: str
 
@@ -41,13 +41,17 @@ class Broken:
     tools: Tools = ()
 
 
-def digest_of(path: str | Path) -> str:
-    """Return a file's SHA-256, as RECORD spells it."""
+def sha256_of(path: str | Path) -> bytes:
     digest = hashlib.sha256()
     with open(path, "rb") as stream:
         while block := stream.read(_BLOCK_SIZE):
             digest.update(block)
-    return "sha256=" + base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
+    return digest.digest()
+
+
+def digest_of(path: str | Path) -> str:
+    """Return a file's SHA-256, as RECORD spells it."""
+    return "sha256=" + base64.urlsafe_b64encode(sha256_of(path)).rstrip(b"=").decode()
 
 
 def installed_in(site: str | Path) -> dict[str, str]:
@@ -175,7 +179,7 @@ def _read_record(record: Path) -> dict[str, str]:
         if not row:
             continue
         path = row[0]
-        if "__pycache__" not in path and not path.endswith("/"):
+        if "__pycache__" not in path.split("/") and not path.endswith("/"):
             digests[path] = row[1] if len(row) > 1 else ""
     return digests
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from importlib.metadata import PathDistribution
@@ -32,10 +33,12 @@ if __name__ == '__main__':
     sys.exit({function}())
 """
 _PYTHON_SHEBANG = re.compile(
-    rb"#!/bin/sh\n'''exec' .*\n' '''\n"  # the form that `_shebang` writes, as installers do for awkward paths
-    rb"|#![^\n]*python[^\n]*\n"  # as in `#!/usr/bin/python3`
+    rb"#!/bin/sh\n'''exec' (?P<quoted>.*) \"\$0\" \"\$@\"\n' '''\n"  # as installers write it for awkward paths
+    rb"|#!(?=[^\n]*(?:python|pypy))[ \t]*(?P<plain>\S+)[^\n]*\n"  # as in `#!/usr/bin/python3`
 )
+_ENCODING = re.compile(rb"[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)")  # PEP 263
 _LONGEST_SHEBANG = 4096
+_LONGEST_PLAIN_SHEBANG = 127  # what every kernel takes
 
 
 def uv_shim(uv: Uv, executable: str) -> str:
@@ -63,6 +66,19 @@ def console_scripts(contents: Contents, python: str) -> dict[str, str]:
     return scripts
 
 
+def is_script_of(path: str, python: str) -> bool:
+    """Whether the file's shebang names this Python, under any of its names."""
+    with open(path, "rb") as stream:
+        shebang = _PYTHON_SHEBANG.match(stream.read(_LONGEST_SHEBANG))
+    if not shebang:
+        return False
+    if shebang["quoted"]:
+        named = "".join(shlex.split(os.fsdecode(shebang["quoted"])))
+    else:
+        named = os.fsdecode(shebang["plain"])
+    return os.path.realpath(named) == os.path.realpath(python)
+
+
 def relocated(path: str, python: str) -> bytes | None:
     """Return the file's content with a shebang for this Python, or None if it is no Python script."""
     with open(path, "rb") as stream:
@@ -70,9 +86,20 @@ def relocated(path: str, python: str) -> bytes | None:
         old_shebang = _PYTHON_SHEBANG.match(head)
         if not old_shebang:
             return None
-        return _shebang(python).encode() + head[old_shebang.end() :] + stream.read()
+        code = head[old_shebang.end() :] + stream.read()
+    if declared := _ENCODING.match(code):
+        return _shebang(python, declared[1].decode()).encode() + code
+    return _shebang(python).encode() + code
 
 
-def _shebang(python: str) -> str:
-    """Return a shebang that survives spaces and long paths. sh runs its second line, and Python sees a string."""
-    return f"#!/bin/sh\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''\n"
+def _shebang(python: str, encoding: str = "utf-8") -> str:
+    """Return a shebang that survives spaces and long paths, and in which Python sees only comments.
+
+    The string that installers use for such paths would take the place of a docstring, and break `from __future__`.
+    """
+    plain = f"#!{python}\n"
+    if len(plain.encode()) <= _LONGEST_PLAIN_SHEBANG and not re.search(r"\s", python):
+        return plain
+    # To Python a form feed is a space, so this is a comment. To sh it begins a command, which fails in silence.
+    # The line repeats the script's encoding, which counts only in the first two lines.
+    return f'#!/bin/sh\n\f# coding={encoding} 2>/dev/null; exec {shlex.quote(python)} "$0" "$@"\n'

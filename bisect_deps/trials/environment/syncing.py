@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bisect_deps.trials.environment.bytecode import BytecodeCache
-from bisect_deps.trials.environment.layout import Link, Script, Source
-from bisect_deps.trials.environment.scripts import relocated
+from bisect_deps.trials.environment.layout import Copy, Link, Script, Source
+from bisect_deps.trials.environment.scripts import is_script_of, relocated
 
 _COPY_BLOCK = 1 << 30
 
@@ -47,9 +47,10 @@ class _Placed(NamedTuple):
 class SyncedTree:
     """A venv's files: the skeleton, which the empty venv came with, and those that we placed."""
 
-    def __init__(self, root: str, python: str, bytecode: BytecodeCache) -> None:
+    def __init__(self, root: str, python: str, store_python: str, bytecode: BytecodeCache) -> None:
         self._root = root
         self._python = python
+        self._store_python = store_python
         self._bytecode = bytecode
         self._skeleton: Mapping[str, Stamp] = {}
         self._placed: dict[str, _Placed] = {}
@@ -119,13 +120,19 @@ class SyncedTree:
         target = f"{self._root}/{path}"
         if isinstance(source, Script):
             _write_executable(target, source.text.encode())
-        elif path.startswith("bin/") and (script := relocated(source.origin, self._python)):
+        elif self._starts_another_python(path, source) and (script := relocated(source.origin, self._python)):
             _write_executable(target, script)
         elif isinstance(source, Link):
             os.symlink(source.origin, target)
         else:
             _copy(source.origin, target)
         self._placed[path] = _Placed(source, Stamp.of(os.lstat(target)))
+
+    def _starts_another_python(self, path: str, source: Copy | Link) -> bool:
+        """Whether it is the base's command, or uv gave it the store's Python. A wheel's own shebang stays."""
+        if not path.startswith("bin/"):
+            return False
+        return isinstance(source, Link) or is_script_of(source.origin, self._store_python)
 
 
 def _scan(root: str) -> Listing:

@@ -35,7 +35,7 @@ class Venv:
         self._root = str(folder / "venv")
         self._python = f"{self._root}/bin/python"
         self._bytecode = BytecodeCache(str(folder / "bytecode"), self._root)
-        self._tree = SyncedTree(self._root, self._python, self._bytecode)
+        self._tree = SyncedTree(self._root, self._python, interpreter.executable, self._bytecode)
 
     @property
     def root(self) -> str:
