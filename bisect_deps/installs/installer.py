@@ -11,14 +11,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from bisect_deps.index.replies import Reply
+from bisect_deps.index.replies import NotAVerdict, Reply
 from bisect_deps.index.uv import Uv, timestamp
-from bisect_deps.installs.build_log import tools_in
+from bisect_deps.installs.build_log import refuse_unreadable_log, tools_in
 from bisect_deps.installs.contents import Broken, Contents, Tools, Unavailable, installed_in
+from bisect_deps.installs.local_versions import prefers_a_local_build
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Package, normalise, parse_version
+from bisect_deps.model.packages import Indexes, Package, normalise, parse_version
 
-_NOT_OFFERED = re.compile(r"No solution found|not found|404|incompatible|Unnamed")
+_NOT_OFFERED = re.compile(r"No solution found|not found|incompatible|Unnamed")
 _SETUPTOOLS_LITTER = ("*.egg-info", "*/*.egg-info", "build")
 
 
@@ -44,6 +45,16 @@ class Attempt:
     batch: Sequence[Order]
     prefix: Path  # the folder that it installed into
     reply: Reply
+    refusal: NotAVerdict | None = None  # the error, where a server would not send a file
+
+    @property
+    def at_fault(self) -> Package:
+        """The release whose file could not be had or read: the single order's, or that of a tool for its build."""
+        package = self.batch[0].package
+        name, version = self.reply.failed_download or (package.name, "")
+        if normalise(name) == package.name:
+            return package
+        return Package(normalise(name), version, indexes=package.indexes, as_of=package.as_of)
 
     @property
     def missed_a_version(self) -> bool:
@@ -62,7 +73,8 @@ class Attempt:
         folders = installed_in(site)
         installed = {}
         for order in self.batch:
-            contents = Contents(site, self._metadata_folder(order.package, folders), tools=self._build_tools())
+            folder = self._metadata_folder(order.package, folders)
+            contents = Contents(site, folder, tools=self._build_tools(folder))
             _check_is_as_ordered(contents, order.package)
             installed[order.package.name] = contents
         return installed
@@ -76,7 +88,8 @@ class Attempt:
     def failure(self) -> Broken | Unavailable:
         """Return why the attempt failed, where its batch is a single order."""
         message = self.reply.message
-        if _NOT_OFFERED.search(message) and not self.reply.failed_build:
+        is_not_offered = _NOT_OFFERED.search(message) and not self.reply.is_unreadable_archive
+        if self.refusal or (is_not_offered and not self.reply.failed_build):
             last_cause = message.split("cause: ")[-1]
             return Unavailable(" ".join(last_cause.split()))
         return Broken(message, self._build_tools())
@@ -87,10 +100,12 @@ class Attempt:
             return next(iter(folders.values()), "")
         return folders.get(package.name, "")
 
-    def _build_tools(self) -> Tools:
-        if self.batch[0].has_own_tools:
-            return tools_in(self.reply.log)
-        return ()
+    def _build_tools(self, built_folder: str = "") -> Tools:
+        if not self.batch[0].has_own_tools:
+            return ()
+        if self.reply.ok or self.reply.failed_build:
+            refuse_unreadable_log(self.reply.log, self.prefix / "cache", built_folder)
+        return tools_in(self.reply.log)
 
 
 class Installer:
@@ -99,10 +114,11 @@ class Installer:
         self.python = python
         self.folder = folder
 
-    def install(self, batch: Sequence[Order], *, thorough: bool) -> Attempt:
+    def install(self, batch: Sequence[Order], *, thorough: bool, exact: bool = True) -> Attempt:
         """Install a batch, without dependencies. A thorough attempt skips uv's cache and looks in every index.
 
         The orders must share their indexes and instant. A source build or a local project must be alone.
+        Unless it is exact, the attempt may take 2.0+cpu for 2.0.
         """
         first = batch[0].package
         indexes = self.uv.access.indexes_for(first.indexes, first.name)
@@ -120,9 +136,9 @@ class Installer:
         if batch[0].has_own_tools:
             arguments += self._prepare_build(batch[0].tools, prefix)
 
-        requirements = "\n".join(_requirement_line(order.package) for order in batch)
+        requirements = "\n".join(_requirement_line(order.package, exact=exact) for order in batch)
         with trees_left_clean([first.path] if first.is_local else []):
-            return Attempt(batch, prefix, self.uv.run(arguments, indexes, requirements))
+            return self._attempt(batch, prefix, arguments, indexes, requirements)
 
     def install_overriding_tools(self, order: Order) -> Attempt:
         """Build a local project with the order's tools, even if its own `build-system.requires` rules them out.
@@ -134,12 +150,22 @@ class Installer:
         venv = prefix / "tools"
         self.uv.run_or_raise(["venv", "--no-project", "-p", self.python, venv], "make an environment for a build")
         install: list[str | Path] = ["pip", "install", "-r", "-", "-p", venv]
-        reply = self.uv.run(install, indexes, "\n".join(tool.requirement for tool in order.tools))
-        if reply.ok:
-            install += ["--no-deps", "--no-build-isolation", "--prefix", prefix, "--cache-dir", prefix / "cache"]
-            with trees_left_clean([order.package.path]):
-                reply = self.uv.run(install, indexes, _requirement_line(order.package))
-        return Attempt([order], prefix, reply)
+        of_tools = self._attempt([order], prefix, install, indexes, "\n".join(tool.requirement for tool in order.tools))
+        if not of_tools.reply.ok:
+            return of_tools
+        install += ["--no-deps", "--no-build-isolation", "--prefix", prefix, "--cache-dir", prefix / "cache"]
+        with trees_left_clean([order.package.path]):
+            return self._attempt([order], prefix, install, indexes, _requirement_line(order.package))
+
+    def _attempt(
+        self, batch: Sequence[Order], prefix: Path, arguments: Sequence[str | Path], indexes: Indexes, lines: str
+    ) -> Attempt:
+        try:
+            return Attempt(batch, prefix, self.uv.run(arguments, indexes, lines))
+        except NotAVerdict as error:
+            if not error.reply or not error.reply.withheld_with:
+                raise
+            return Attempt(batch, prefix, error.reply, refusal=error)
 
     def _prepare_build(self, tools: frozenset[Package], prefix: Path) -> list[str | Path]:
         """Write the constraints for a build with these tools, and return uv's options for it."""
@@ -155,13 +181,16 @@ class Installer:
         return options
 
 
-def _requirement_line(package: Package) -> str:
+def _requirement_line(package: Package, *, exact: bool = True) -> str:
     if package.is_local and package.editable:
         return f"-e {package.url}"
     if package.is_local:
         return f"{package.url}"
     hashes = [f"--hash={digest}" for digest in sorted(package.hashes)]
-    return " ".join([package.requirement, *hashes])
+    requirement = package.requirement
+    if exact and not package.url and not prefers_a_local_build(package):
+        requirement = f"{package.name}==={package.parsed_version or package.version}"
+    return " ".join([requirement, *hashes])
 
 
 def _check_is_as_ordered(contents: Contents, package: Package) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bisect_deps.installs.clashes import Installed, KnownSide, Referee, find_clashes
+from bisect_deps.installs.local_versions import refuse_other_builds
 from bisect_deps.installs.store import Store
 from bisect_deps.model.packages import Mix, Package
 from bisect_deps.model.results import Conflict
@@ -14,6 +15,7 @@ from bisect_deps.model.results import Conflict
 class Planner:
     def __init__(self, store: Store, sides: Sequence[KnownSide]) -> None:
         """GOOD is the first of the sides."""
+        refuse_other_builds(sides, store.contents)
         self._store = store
         self._sides = sides
         self._referee = Referee(sides, store.contents(sides[0].mix))

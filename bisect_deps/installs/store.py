@@ -6,6 +6,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from pathlib import Path
 
 from bisect_deps.index.interpreter import Interpreter
@@ -14,6 +15,8 @@ from bisect_deps.installs.base_env import BaseEnv
 from bisect_deps.installs.clashes import find_clashes
 from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.installs.installer import Attempt, Installer, Order
+from bisect_deps.installs.local_versions import may_mean_a_local_build
+from bisect_deps.installs.mishaps import Mishaps
 from bisect_deps.model.packages import Mix, Package
 
 Fetched = Contents | Broken | Unavailable
@@ -28,6 +31,7 @@ class Store:
         self.uv = uv
         self.base = BaseEnv(base)
         self._installer = Installer(uv, interpreter.executable, folder)
+        self._mishaps = Mishaps(self._installer, interpreter)
         self._fetched: dict[Order, Fetched] = {}
         self._lock = threading.Lock()
 
@@ -97,21 +101,43 @@ class Store:
             # After an error or Ctrl-C, do not wait for the other batches: closing `Uv` ends them.
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _install(self, batch: list[Order], *, thorough: bool = False) -> None:
+    def _install(self, batch: list[Order], *, thorough: bool = False, exact: bool = True) -> None:
         """Record a result for every order in the batch, with as many runs of uv as that takes."""
-        attempt = self._installer.install(batch, thorough=thorough)
-        if attempt.ruled_out_its_tools:  # as when `recheck` tries a release that the project's pin keeps out
-            attempt = self._installer.install_overriding_tools(batch[0])
+        attempt = self._attempt(batch, thorough=thorough, exact=exact)
+        if attempt.reply.is_unreadable_archive and len(batch) == 1:  # the next download may arrive whole
+            attempt = self._attempt(batch, thorough=thorough, exact=exact)
         if attempt.reply.ok:
             self._record_installed(attempt, thorough=thorough)
         elif attempt.missed_a_version and not thorough:
             self._install(batch, thorough=True)
-        elif len(batch) == 1:
-            self._fetched[batch[0]] = attempt.failure()
-        else:
+        elif len(batch) > 1:
             # uv stops at the first package that it cannot have; we want to know of each.
             for part in _split(batch, attempt.blamed()):
                 self._install(part, thorough=thorough)
+        elif attempt.missed_a_version and exact and may_mean_a_local_build(batch[0].package):
+            self._install(batch, thorough=True, exact=False)
+        else:
+            self._fetched[batch[0]] = self._failure_of(attempt)
+
+    def _attempt(self, batch: list[Order], *, thorough: bool, exact: bool) -> Attempt:
+        attempt = self._installer.install(batch, thorough=thorough, exact=exact)
+        if attempt.ruled_out_its_tools:  # as when `recheck` tries a release that the project's pin keeps out
+            return self._installer.install_overriding_tools(batch[0])
+        return attempt
+
+    def _failure_of(self, attempt: Attempt) -> Broken | Unavailable:
+        """Return why a single order failed. Only a fault of the release itself makes it `Broken`."""
+        package = attempt.at_fault
+        if attempt.refusal and attempt.reply.withheld_with == HTTPStatus.FORBIDDEN:
+            # A firewall that blocks one release answers as an index does whose login has expired.
+            fetched = [order.package for order, result in self._fetched.copy().items() if isinstance(result, Contents)]
+            if not self._mishaps.serves_other_releases(package, fetched):
+                raise attempt.refusal
+        if attempt.reply.is_unreadable_archive and not self._mishaps.was_published_broken(package):
+            return Unavailable(
+                f"the download of {package.requirement} cannot be unpacked, and no hash shows that it was published so"
+            )
+        return attempt.failure()
 
     def _record_installed(self, attempt: Attempt, *, thorough: bool) -> None:
         installed = attempt.installed()
