@@ -13,6 +13,7 @@ from bisect_deps.commands.parts.invocation import Invocation, invoked
 from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
+from bisect_deps.commands.parts.red_log import RedLogWatch
 from bisect_deps.commands.parts.sources import evidence_for, sources_for
 from bisect_deps.commands.parts.trials import (
     Groundwork,
@@ -98,7 +99,8 @@ def _search_on(
 def _learn_logins(invocation: Invocation, loaded: Loaded) -> None:
     """Have the passwords in the sides' URLs masked wherever they turn up."""
     for snapshot in loaded.snapshots.values():
-        for package in snapshot.packages:
+        chosen = snapshot.failed_install.chosen if snapshot.failed_install else ()
+        for package in snapshot.packages + chosen:
             indexes = package.indexes
             for url in package.url, indexes.index_url, *indexes.extra_index_urls, *indexes.find_links:
                 invocation.redactor.learn(url or "")
@@ -147,6 +149,8 @@ class _Bisection:
         searched = frozenset(change.key.name for change in sides.changes if not change.key.builds)
         known = [KnownSide(sides.good, good), KnownSide(sides.bad, bad)]
         self._trials: TrialParts = open_trials(invocation, groundwork, known, searched, judge_for(invocation.options))
+        scheduler = self._trials.scheduler
+        scheduler.observer = RedLogWatch(scheduler.observer, good, bad, sides.bad, invocation.announcer)
         self._evidence = evidence_for(invocation, groundwork, self._trials)
 
     def run(self, bad_side: str, searched: Searched) -> Searched:

@@ -8,6 +8,23 @@ from datetime import datetime
 
 from bisect_deps.model.packages import Mix, Package
 
+# `pip freeze` leaves these out: all of them before Python 3.12, and since then only pip.
+HIDDEN_BY_FREEZE = frozenset({"pip", "setuptools", "wheel", "distribute"})
+
+
+@dataclass(frozen=True)
+class FailedInstall:
+    """The install in whose error a log ends."""
+
+    package: str | None  # if the log names it
+    chosen: tuple[Package, ...]  # what the installer had settled on by then
+
+    @property
+    def description(self) -> str:
+        if self.package:
+            return f"a failed install of {self.package}"
+        return "a failed install"
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -21,6 +38,8 @@ class Snapshot:
     install_order: tuple[str, ...] = ()  # where a log shows it
     site_packages: str | None = None  # where the side is a real environment
     conda_packages: Mapping[str, str] = field(default_factory=dict)  # their versions: shown, and not searched
+    failed_install: FailedInstall | None = None
+    error_output: str = field(default="", repr=False)  # the part of a log that shows its last Python error
 
     @property
     def mix(self) -> Mix:

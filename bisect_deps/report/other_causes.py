@@ -12,8 +12,10 @@ from bisect_deps.model.observations import Stage
 from bisect_deps.model.options import Options
 from bisect_deps.model.readings import Signature
 from bisect_deps.model.revisions import Revision
+from bisect_deps.model.snapshots import HIDDEN_BY_FREEZE, FailedInstall
 
 MOST_DIFFERENCES = 5
+_CONDA_PACKAGE = "conda package "
 _COMMITS = "To search the commits, use `git bisect`."
 NO_PACKAGE_MOVED = (
     "No package moved, and no other cause was seen. If a build tool or a late wheel may be to blame, search time: "
@@ -47,6 +49,15 @@ class Sightings:
     passes_at_revision: bool = False
     unused: str | None = None  # what to do about a canary that never used the trial
     folder: str = ""  # the current one, from the repository's root
+    failed_install: FailedInstall | None = None  # in which BAD's log ends
+
+
+def reason_for(seen: Sightings, otherwise: str | None) -> str | None:
+    """Lead with the conda packages that differ, since no trial has tested them, unless the cause has been found."""
+    conda = [each for each in seen.unsearched if _is_conda(each)]
+    if not conda or seen.passes_at_revision:
+        return otherwise
+    return f"conda packages differ, and were not searched: {_listed(conda).replace(_CONDA_PACKAGE, '')}; {otherwise}"
 
 
 def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str | None:
@@ -59,6 +70,8 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
         )
     if seen.unused:
         return f"{_differences(seen.unsearched)} {seen.unused} {_COMMITS}".strip()
+    if any(map(_is_conda, seen.unsearched)):
+        return _over_conda(seen, options)
     if shortfall := _shortfall(seen, options):
         return f"{shortfall} {_differences(seen.unsearched)}".strip()
     if revision and seen.at_revision:
@@ -66,7 +79,12 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
             f"The canary fails here at {revision.name} too ({seen.at_revision}), so check that GOOD is complete, and "
             f"that this machine has what the canary needs. {_differences(seen.unsearched)}"
         ).strip()
-    if any(_is_part_of_the_environment(difference) for difference in seen.unsearched):
+    if seen.failed_install and not seen.failure:
+        return (
+            f"BAD's log ends in {seen.failed_install.description}, which did not fail here. It may depend on CI's "
+            "machine or network, or on a release that the log does not show: give the two logs' times as dates, and -r."
+        )
+    if any(difference.what == "Python" for difference in seen.unsearched):
         return _differences(seen.unsearched)
     if seen.good_is_a_date and seen.failure:
         where = f"The error is raised at {seen.users_line}. " if seen.users_line else ""
@@ -99,6 +117,8 @@ def _incomplete(missing: MissingModule, options: Options) -> str:
     if missing.provider:
         return f"GOOD has {missing.provider}, but not with the module {missing.name}, which the canary imports."
     lack = f"GOOD is incomplete: it has no module {missing.name}"
+    if missing.name.partition(".")[0] in (*HIDDEN_BY_FREEZE, "pkg_resources", "distutils"):
+        return f"{lack}. `pip freeze` hides pip, setuptools and wheel, so record the sides with `pip freeze --all`."
     if missing.is_projects and not options.project:
         return f"{lack}, which is the project's. Add `--project .` to install the project into each trial."
     if missing.is_projects:
@@ -109,20 +129,37 @@ def _incomplete(missing: MissingModule, options: Options) -> str:
     )
 
 
-def _is_part_of_the_environment(difference: Difference) -> bool:
-    return difference.what == "Python" or difference.what.startswith("conda package")
+def _is_conda(difference: Difference) -> bool:
+    return difference.what.startswith(_CONDA_PACKAGE)
+
+
+def _over_conda(seen: Sightings, options: Options) -> str:
+    """Say how to test the conda packages. A module that GOOD lacks is probably one of theirs."""
+    advice = f"{_differences(seen.unsearched)} "
+    if seen.failure and seen.failure.stage is not Stage.CANARY:
+        advice = f"{_shortfall(seen, options)} {advice}"
+    if options.base_env:
+        return advice + "Every trial had the conda packages of --base-env; try the other side's conda environment."
+    return advice + "Trials install no conda packages; --base-env runs them over a conda environment."
 
 
 def _differences(unsearched: Sequence[Difference]) -> str:
     if not unsearched:
         return ""
-    listed = [f"{each.what} ({each.good or 'absent'} to {each.bad or 'absent'})" for each in unsearched]
+    return f"The sides differ in what was not searched, and the cause may be there: {_listed(unsearched)}."
+
+
+def _listed(differences: Sequence[Difference]) -> str:
+    likeliest_first = sorted(differences, key=_is_only_another_build)
+    listed = [f"{each.what} ({each.good or 'absent'} to {each.bad or 'absent'})" for each in likeliest_first]
     if len(listed) > MOST_DIFFERENCES:
         listed[MOST_DIFFERENCES:] = [f"{len(listed) - MOST_DIFFERENCES} more"]
-    text = f"The sides differ in what was not searched, and the cause may be there: {', '.join(listed)}."
-    if any(each.what.startswith("conda package") for each in unsearched):
-        text += " Trials install no conda packages; --base-env runs them over a conda environment."
-    return text
+    return ", ".join(listed)
+
+
+def _is_only_another_build(difference: Difference) -> bool:
+    """Whether a conda package kept its version, as from 1.3=h1 to 1.3=h2."""
+    return (difference.good or "").partition("=")[0] == (difference.bad or "").partition("=")[0]
 
 
 def _git_bisect(seen: Sightings, options: Options) -> str:

@@ -6,20 +6,31 @@ from bisect_deps.model.diffs import Difference
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import align
 from bisect_deps.model.sides import Sides
-from bisect_deps.model.snapshots import Snapshot
+from bisect_deps.model.snapshots import FailedInstall, Snapshot
 from bisect_deps.snapshots.collector import lacking_in
 
 
 def comparable(good: Snapshot, bad: Snapshot) -> Sides:
     """Return the two mixes, differing only where the sides really do. The project is the same tree in both."""
     _refuse_unknown_parts(good, bad)
+    if good.failed_install and not good.packages:
+        raise BisectError(f"{good.source} shows only {good.failed_install.description}, so it cannot be GOOD")
     old, new = good.mix, bad.mix
+    if failed := new_failed_install(good, bad):  # what its log does not show was never reached, and is not gone
+        new = old.having(bad.packages).having(failed.chosen)
     for package in [*new.installed, *old.installed]:
         twins = [twin for twin in (new.get(package.key), old.get(package.key)) if twin]
         if package.editable and all(twin.is_local for twin in twins):
             project = twins[0]  # BAD's, if BAD has it
             old, new = old.having([project]), new.having([project])
     return Sides(align(old, [new]), new)
+
+
+def new_failed_install(good: Snapshot, bad: Snapshot) -> FailedInstall | None:
+    """Return the failed install in which BAD ends. One that GOOD has too is one that the job ignores."""
+    if good.failed_install and bad.failed_install and good.failed_install.package == bad.failed_install.package:
+        return None
+    return bad.failed_install
 
 
 def unsearched(good: Snapshot, bad: Snapshot) -> list[Difference]:

@@ -10,12 +10,13 @@ from bisect_deps.index.uv import timestamp
 from bisect_deps.installs.contents import Broken, Contents, Unavailable
 from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Key, normalise
+from bisect_deps.model.packages import Key, Package, normalise
 from bisect_deps.model.sides import Sides
-from bisect_deps.model.snapshots import Snapshot
+from bisect_deps.model.snapshots import HIDDEN_BY_FREEZE, FailedInstall, Snapshot
 from bisect_deps.search.problem import Problem
 from bisect_deps.sides.build_tools import with_build_tools
-from bisect_deps.sides.comparing import comparable
+from bisect_deps.sides.comparing import comparable, new_failed_install
+from bisect_deps.sides.completing import Completer
 from bisect_deps.sides.own_build import with_own_build_tools
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.sides.waypoints import Waypoints
@@ -31,6 +32,7 @@ class Preparer:
         self._options = resolver.options
         self._releases = resolver.releases
         self._listener = resolver.listener
+        self._completer = Completer(resolver, store)
 
     def problem(self, good: Snapshot, bad: Snapshot) -> Problem:
         options = self._options
@@ -38,10 +40,15 @@ class Preparer:
         self._refuse_unknown_names(sides)
         sides = self._told_apart_by_hashes(sides, good)
         sides = self._with_held_packages(sides)
+        failed = new_failed_install(good, bad)
+        if failed:
+            sides = self._completer.with_needs_of_new_releases(sides, self._instant_of_bad(bad))
+            sides = self._with_failed_build_dated(sides, failed, good, bad)
         sides = self._with_files_of_their_day(sides, good, bad)
         if good.instant and is_instant(good.source):
             sides = with_own_build_tools(sides, good.instant, self._instant_of_bad(bad), self._store, self._listener)
         sides = self._with_build_tools(sides)
+        sides = self._with_hidden_tools(sides, good, bad)
         if options.no_wheel_libs:
             sides = Sides(replace(sides.good, wheel_libs=False), replace(sides.bad, wheel_libs=False))
         self._refuse_unavailable(sides)
@@ -90,6 +97,48 @@ class Preparer:
             else:
                 self._listener.note(f"{name} cannot be installed, and is left out")
             sides = Sides(sides.good.swap({Key(name): kept}), sides.bad.swap({Key(name): kept}))
+        return sides
+
+    def _with_failed_build_dated(self, sides: Sides, failed: FailedInstall, good: Snapshot, bad: Snapshot) -> Sides:
+        """Build what BAD's log failed on with the tools of each side's time; if it names nothing, every sdist."""
+        then = good.instant or self._estimate_instant(good)
+        if not then:
+            return sides
+        later = self._instant_of_bad(bad)
+
+        suspects = {package.name for side in sides for package in side.installed}
+        if failed.package:
+            suspects &= {failed.package}
+        with ThreadPoolExecutor(8) as pool:
+            old = list(pool.map(lambda name: self._dated(sides.good.named(name), then), suspects))
+            new = list(pool.map(lambda name: self._dated(sides.bad.named(name), later), suspects))
+        built = {package.name for package in old + new if package and package.is_built}
+        if built:
+            names = ", ".join(sorted(built))
+            self._listener.note(f"{names}: built as of {timestamp(then)} for GOOD, and of {timestamp(later)} for BAD")
+        sides = Sides(
+            sides.good.having(package for package in old if package and package.name in built),
+            sides.bad.having(package for package in new if package and package.name in built),
+        )
+        named = sides.bad.named(failed.package or "")
+        may_be_the_project = not named or named.is_local
+        if may_be_the_project and not is_instant(good.source):  # with a date for GOOD, it is always built twice
+            return with_own_build_tools(sides, then, later, self._store, self._listener)
+        return sides
+
+    def _dated(self, package: Package | None, instant: datetime) -> Package | None:
+        return package and self._releases.with_file_as_of(package, instant)
+
+    def _with_hidden_tools(self, sides: Sides, good: Snapshot, bad: Snapshot) -> Sides:
+        """Add setuptools, pip or wheel where a package requires it and a freeze has left it out."""
+        needs = []
+        for mix, snapshot in (sides.good, good), (sides.bad, bad):
+            if not snapshot.site_packages:  # an environment hides nothing
+                needs += [need for need in self._completer.unmet(mix) if not mix.get(need.key)]
+        for name in sorted(HIDDEN_BY_FREEZE - self._store.base.packages.keys()):
+            if for_tool := [need for need in needs if need.name == name]:
+                then = good.instant or self._estimate_instant(good)
+                sides = self._completer.with_hidden_tool(sides, for_tool, then)
         return sides
 
     def _with_files_of_their_day(self, sides: Sides, good: Snapshot, bad: Snapshot) -> Sides:

@@ -16,7 +16,7 @@ from typing import BinaryIO
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.logs.lines import BLOCK
-from bisect_deps.snapshots.recognition import could_be_lock
+from bisect_deps.snapshots.recognition import could_be_lock, could_be_log
 from bisect_deps.snapshots.syntax import HEAD
 from bisect_deps.textfile import decode, sniff_encoding, unreadable
 
@@ -111,7 +111,7 @@ def _load(path: str, stream: BinaryIO) -> Document | LongLog:
     content = head + stream.read(limit)
     if len(content) <= limit:
         return document_on_disk(path, content)
-    if is_lock:
+    if is_lock and not could_be_log(decode(content)):
         raise _too_large_for_a_lock(path)
     bom, encoding = sniff_encoding(head)
     return LongLog(codecs.iterdecode(_blocks(path, content[len(bom) :], stream), encoding, "replace"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from pathlib import Path
 
@@ -11,8 +12,12 @@ from bisect_deps.snapshots.syntax import HEAD, Syntax, looks_like_toml
 from bisect_deps.textfile import read_text
 
 _DOCKER_STEP = re.compile(r"^#\d+ (\d+\.\d+ |\[|DONE)", re.MULTILINE)  # "#7 0.512 ...", "#7 [3/4] RUN" or "#7 DONE"
-_COMMAND_IN_HEADER = re.compile(r"^#\s+((?:uv pip compile|uv export|pip-compile)\b.*)", re.MULTILINE)
+_COMMAND_IN_HEADER = re.compile(r"^#[ \t]+((?:uv pip compile|uv export|pip-compile)\b.*)", re.MULTILINE)
 _LONGEST_HEADER = 2000
+_INSTALL_LINE = re.compile(
+    r"Successfully installed |Requirement already satisfied| \+ [\w.-]+=="
+    r"|Package operations: \d|subprocess-exited-with-error|Failed to build"
+)
 
 
 def format_of(document: Document) -> Format:
@@ -32,6 +37,23 @@ def format_of(document: Document) -> Format:
 def is_docker_log(text: str) -> bool:
     """Whether a text is the log of a Docker build, whose lines are comments to any other reader."""
     return bool(_DOCKER_STEP.search(text[:HEAD]))
+
+
+def could_be_log(text: str) -> bool:
+    """Whether a text may be a log, though it opens as a lock does."""
+    return bool(_INSTALL_LINE.search(text)) or _goes_on_after_json(text)
+
+
+def _goes_on_after_json(text: str) -> bool:
+    """Whether a text opens with a whole JSON object, such as a runner's settings, and does not end there."""
+    text = text.strip()
+    if not text.startswith("{"):
+        return False
+    try:
+        opening, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return end < len(text) and "_meta" not in opening  # which would be a damaged Pipfile.lock
 
 
 def could_be_lock(head: str) -> bool:

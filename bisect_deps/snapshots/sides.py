@@ -12,12 +12,11 @@ from bisect_deps.snapshots.environment import read_environment
 from bisect_deps.snapshots.formats import ci_log
 from bisect_deps.snapshots.logs.reader import read_log
 from bisect_deps.snapshots.opening import LongLog, open_at_revision, open_side
-from bisect_deps.snapshots.recognition import format_of, is_docker_log
+from bisect_deps.snapshots.recognition import could_be_log, format_of, is_docker_log
 from bisect_deps.snapshots.requirement_lines import logical_lines
 from bisect_deps.snapshots.target import Target
 
 _AT_REVISION = re.compile(r"(?P<revision>[^-].*?):(?P<path>[^:]+)")  # git would take a leading `-` for an option
-_INSTALL_LINE = re.compile(r"Successfully installed |Requirement already satisfied| \+ [\w.-]+==")
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 # Readers trust the shape of a lock, so this is how they fail on a damaged one.
 _SIGNS_OF_DAMAGE = (KeyError, TypeError, AttributeError, ValueError, IndexError, StopIteration, RecursionError)
@@ -40,14 +39,14 @@ def _read_document(document: Document, target: Target) -> Snapshot:
         return ci_log.read(document, target)
     if not any(logical_lines(document.text)):
         raise document.error("the file is empty: it lists no packages")
-    could_be_log = bool(_INSTALL_LINE.search(document.text))
+    may_be_log = could_be_log(document.text)
     conflict = _CONFLICT_MARKER.search(document.text)
-    if conflict and not could_be_log:
+    if conflict and not may_be_log:
         raise document.error("it holds merge-conflict markers; resolve the merge first", near=conflict[0])
     try:
         return format_of(document).read(document, target)
     except BisectError:
-        if not could_be_log:
+        if not may_be_log:
             raise
     except _SIGNS_OF_DAMAGE as error:
         raise _damaged(document, error) from None

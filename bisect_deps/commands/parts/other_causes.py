@@ -17,9 +17,9 @@ from bisect_deps.model.observations import Stage
 from bisect_deps.model.readings import Reading, Verdict
 from bisect_deps.model.results import Outcome, Result
 from bisect_deps.model.revisions import Revision
-from bisect_deps.report.other_causes import Sightings, advice_for
+from bisect_deps.report.other_causes import Sightings, advice_for, reason_for
 from bisect_deps.search.answers import Ending
-from bisect_deps.sides.comparing import unsearched
+from bisect_deps.sides.comparing import new_failed_install, unsearched
 from bisect_deps.sides.pythons import Pythons, find_recorded_python, is_recorded_as
 from bisect_deps.sides.revisions import folder_in_repository
 
@@ -58,7 +58,9 @@ class OtherCauses:
         result = self._with_other_python(search_on)
         if not result:
             result = self._searched.result
-            result = replace(result, advice=advice_for(self._sightings(), self._options, result.advice))
+            seen = self._sightings()
+            result = replace(result, reason=reason_for(seen, result.reason))
+            result = replace(result, advice=advice_for(seen, self._options, result.advice))
         redactor = self._invocation.redactor
         return replace(result, reason=redactor.everywhere(result.reason), advice=redactor.everywhere(result.advice))
 
@@ -127,6 +129,9 @@ class OtherCauses:
         """Read GOOD's failure, and try the old code if the failure leaves the question open."""
         seen = Sightings(self._unsearched, revision=self._searched.revision, folder=folder_in_repository())
         seen = replace(seen, unused=self._searched.unused, good_is_a_date=bool(self._searched.good.snapshot.instant))
+        seen = replace(
+            seen, failed_install=new_failed_install(self._searched.good.snapshot, self._searched.bad.snapshot)
+        )
         if failed := self._searched.failed_on_good:
             project = Path(self._options.project or ".")
             failure = self._as_searched().signature

@@ -14,8 +14,10 @@ from bisect_deps.snapshots.target import Target
 
 _Node = Any  # of PyYAML, which is slow to import
 
-_OPENS_WITH_A_KEY = re.compile(r"(#.*\n|---\n|\s*\n)*\w+:")  # after any comments and blank lines
-_DEPENDENCIES_KEY = re.compile(r"^dependencies:\s*(#.*)?$", re.MULTILINE)
+ONLY_THE_PIP_PART = "only the pip part is installed in trials; --base-env can supply the conda packages"
+
+_OPENS_WITH_A_KEY = re.compile(r"(#.*\n|---\n|[^\S\n]*\n)*\w+:")  # after any comments and blank lines
+_DEPENDENCIES_KEY = re.compile(r"^dependencies:[^\S\n]*(#.*)?$", re.MULTILINE)
 _CONDA_PACKAGE = re.compile(r"(?:\S*::)?([^=<>!~\s]*)\s*=*(.*)")  # channel::zlib=1.3=h2, as its name and all the rest
 
 
@@ -38,7 +40,7 @@ def read(document: Document, target: Target) -> Snapshot:
         elif pip := _children(item).get("pip"):
             pip_nodes += pip.value
     snapshot = requirements.read_requirements(_pip_part(document, pip_nodes), target)
-    note = f"{document.name}: only the pip part is installed in trials; --base-env can supply the conda packages"
+    note = f"{document.name}: {ONLY_THE_PIP_PART}"
     return replace(snapshot, facts=facts, conda_packages=conda_packages, notes=(*snapshot.notes, note))
 
 

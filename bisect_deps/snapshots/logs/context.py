@@ -1,4 +1,4 @@
-"""What a log says around its installs: which Python, which environments, and whether an install failed."""
+"""What a log says around its installs: which Python, and which environments."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 
 _MOST_ENVIRONMENTS = 20
 _BUILD_STARTS = ("Running command pip subprocess to install", "Running command installing b")
+_QUOTE_STARTS = re.compile(r"╰─> \[\d+ lines of output\]")
 _BUILD_ENDS = re.compile(r"Installing (build|backend) dependencies.*(done|finished)")
 _PYTHON_BANNER = re.compile(
     r"""
@@ -19,23 +20,22 @@ _PYTHON_BANNER = re.compile(
     re.VERBOSE,
 )
 _PYTHON_HINT = re.compile(r"/python3\.(?P<in_path>\d+)/(?:site|dist)-packages|-cp3(?P<in_wheel>\d+)-cp3\d+-")
-_WHEEL_PLATFORM = re.compile(r"(linux|macosx|win)[\w.]*?_(x86_64|aarch64|arm64|amd64)\.whl")
+_WHEEL_PLATFORM = re.compile(r"(linux|macosx|win)[\w.]{0,80}?_(x86_64|aarch64|arm64|amd64)\.whl")
 _ENVIRONMENT = re.compile(
     r"""
     environment\ at:\ (?P<uv>\S+)
     | Creating\ virtualenv\ (?P<poetry>\S+)
-    | satisfied:\ .*\ in\ (?P<pip>\S+?)/lib/python
+    | ^Requirement\ already\ satisfied:\ .*?\ in\ (?P<pip>\S+?)/lib/python
     """,
     re.VERBOSE,
 )
-_FAILED_INSTALL = re.compile(r"ERROR: (Could not install|Failed .*install)|error: Failed to install")
 
 
 class Context:
     def __init__(self) -> None:
         self.facts: dict[str, str] = {}
         self.environments: set[str] = set()
-        self.install_failed = False
+        self.quotes = 0  # how deep pip is in quoting the output of failed builds
         self.in_build = False  # pip is filling the environment of a build
 
     def read(self, line: str) -> None:
@@ -43,8 +43,10 @@ class Context:
             self.in_build = True
         elif _BUILD_ENDS.match(line):
             self.in_build = False
-        if _FAILED_INSTALL.search(line):
-            self.install_failed = True
+        elif _QUOTE_STARTS.match(line):
+            self.quotes += 1
+        elif line == "[end of output]":
+            self.quotes = max(self.quotes - 1, 0)
         self._read_facts(line)
         self._read_environment(line)
 

@@ -20,14 +20,17 @@ _PREFIX = re.compile(
       | \[\d\d:\d\d:\d\d\]\                         # Jenkins
     )?
     (?: section_(?:start|end):\d+:\S+\s* )?         # GitLab
-    (?: \#\d+\ \d+\.\d+\  | \ ?=>\ =>\ \#\  )?      # Docker BuildKit
+    (?: \#\d+\ \d+\.\d+\  | \ ?=>\ =>\ \#\          # Docker BuildKit,
+      | \d+\.\d{{1,3}}\                             # which repeats the end of a failed step with only the seconds
+    )?
     """,
     re.VERBOSE,
 )
 # A line is only read if it holds one of these, or is a row of a table.
 _KEYWORDS = (
     "==", " @ ", "-e ", ".whl", "nstall", "satisfied", "Updating", "Downgrading", "Removing", "Python", "Package",
-    "freeze", "virtualenv",
+    "freeze", "virtualenv", "Collecting ", "Obtaining ", "Processing ", "Downloading ", "Using cached ", " to commit ",
+    "Building wheels", "Looking in ", "error", "ERROR", "Failed to ", "No solution", "PEP517", " output]", "non-zero",
 )  # fmt: skip
 
 

@@ -9,21 +9,22 @@ from datetime import datetime
 
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.packages import Package
-from bisect_deps.model.snapshots import Snapshot
+from bisect_deps.model.snapshots import HIDDEN_BY_FREEZE, Snapshot
 from bisect_deps.snapshots.formats.pip_list import HEADER
 from bisect_deps.snapshots.logs.context import Context
-from bisect_deps.snapshots.logs.installs import VERSION, Installs, logged_package
+from bisect_deps.snapshots.logs.ending import Ending
+from bisect_deps.snapshots.logs.installs import Installs
 from bisect_deps.snapshots.logs.lines import LogLine, bare_lines, line_end, starts_of_keyword_lines
+from bisect_deps.snapshots.logs.mentions import VERSION, logged_package
 from bisect_deps.snapshots.requirement_lines import NAME
 
 MOST_PACKAGES = 100_000
 _LONGEST_LINE = 1_000_000  # of a longer one, only the end is kept
 _SHORTEST_UNANNOUNCED_FREEZE = 3
-_HIDDEN_BY_FREEZE = {"pip", "setuptools", "wheel", "distribute"}
-_FREEZE_LINE = re.compile(rf"(?P<name>{NAME})(?:==(?P<version>{VERSION})| @ (?P<url>\S+://\S+))")
+_FREEZE_LINE = re.compile(rf"(?P<name>{NAME})(?:==(?P<version>{VERSION})| @ (?P<url>[\w+]+://\S+))")
 _TABLE_ROW = re.compile(rf"(?P<name>{NAME})\s+(?P<version>{VERSION})(?P<other_columns>\s.*)?")
 _FREEZE_COMMAND = re.compile(r"\bpip3? freeze\b")
-_FREEZE_NOT_SHOWN_WHOLE = re.compile(r"freeze.*(\| *(e?grep|head|tail)|>)")
+_NOT_SHOWN_WHOLE = re.compile(r"\| *(e?grep|head|tail)|>")
 
 
 def read_log(blocks: Iterable[str], name: str) -> Snapshot:
@@ -31,14 +32,15 @@ def read_log(blocks: Iterable[str], name: str) -> Snapshot:
     log = _Log()
     unfinished_line = ""
     for block in blocks:
-        whole_lines, _, unfinished_line = (unfinished_line + block).rpartition("\n")
+        whole_lines, newline, unfinished_line = (unfinished_line + block).rpartition("\n")
         unfinished_line = unfinished_line[-_LONGEST_LINE:]
-        log.feed(whole_lines)
+        log.feed(whole_lines + newline)
         if len(log.installs.packages) > MOST_PACKAGES:
             raise input_error(name, None, f"names more than {MOST_PACKAGES} packages")
     log.feed(unfinished_line)
     log.end_listing()
-    if not log.installs.packages:
+    failed_install = log.installs.failures.last
+    if not log.installs.packages and not failed_install:
         cause = "unknown format: it is no lockfile or `pip list`, and holds no install lines of pip, uv or Poetry"
         raise input_error(name, 1, cause)
     return Snapshot(
@@ -48,6 +50,8 @@ def read_log(blocks: Iterable[str], name: str) -> Snapshot:
         facts=log.context.facts,
         instant=log.instant,
         install_order=tuple(log.installs.order),
+        failed_install=failed_install,
+        error_output=log.ending.text,
     )
 
 
@@ -55,7 +59,8 @@ class _Log:
     def __init__(self) -> None:
         self.installs = Installs()
         self.context = Context()
-        self.instant: datetime | None = None  # when the number of packages last changed
+        self.ending = Ending()
+        self.instant: datetime | None = None  # when the number of packages last changed, or an install failed
         self.listing: dict[str, Package] = {}  # the freeze or table that is being read
         self.in_table = False
         self.freeze_announced = False  # the log has shown the command, and not yet its output
@@ -63,6 +68,7 @@ class _Log:
 
     def feed(self, text: str) -> None:
         """Read whole lines, skipping those that hold no keyword."""
+        self.ending.feed(text)
         starts = [*starts_of_keyword_lines(text), len(text)]
         position = 0
         while position < len(text):
@@ -81,7 +87,8 @@ class _Log:
         if self.listing:
             if self._listing_is_whole():
                 self._accept_whole_listing()
-            self.installs.packages.update(self.listing)
+            for package in self.listing.values():
+                self.installs.confirm(package)
             self.freeze_announced = False
         self.listing = {}
         self.in_table = False
@@ -90,16 +97,21 @@ class _Log:
         if len(self.context.environments) > 1:
             places = ", ".join(sorted(self.context.environments))
             yield f"shows several environments ({places}), read as one; cut the log down to the one that ran the check"
-        if not self.has_whole_listing:
+        for place in self.installs.unknown_places:
+            yield f"does not say which package came from {place}; a `pip freeze` in the job would"
+        if failed := self.installs.failures.last:
+            yield f"ends in {failed.description}; as BAD, it keeps GOOD's release of each package that it does not show"
+        elif not self.has_whole_listing:
             yield "holds no freeze, so it may show only part of the environment: what was there before it is unknown"
-        if self.context.install_failed:
-            yield "holds an install that failed, so it may show only part of the environment"
 
     def _read_and_date(self, line: LogLine) -> None:
-        counts_before = (len(self.installs.packages), len(self.listing))
+        before = self._progress()
         self._read(line.text)
-        if counts_before != (len(self.installs.packages), len(self.listing)):
+        if before != self._progress():
             self.instant = line.instant or self.instant
+
+    def _progress(self) -> tuple[int, int, bool]:
+        return len(self.installs.packages), len(self.listing), self.installs.failures.failed
 
     def _read(self, indented: str) -> None:
         if self._continue_listing(indented):
@@ -107,11 +119,12 @@ class _Log:
         line = indented.strip()
         self.end_listing()
         self.in_table = bool(HEADER.match(line)) and "Latest" not in line  # `pip list --outdated` shows only some
-        if _FREEZE_COMMAND.search(line):
-            self.freeze_announced = not _FREEZE_NOT_SHOWN_WHOLE.search(line)
+        if command := _FREEZE_COMMAND.search(line):
+            self.freeze_announced = not _NOT_SHOWN_WHOLE.search(line, command.end())
         self.context.read(line)
-        # With -v, pip shows what it installs into the environments of builds, indented.
-        if not (self.context.in_build and indented.startswith(" ")):
+        # With -v, or when a build fails, pip shows what it installs into the environments of builds, indented.
+        is_of_a_build = self.context.in_build or self.context.quotes
+        if not (is_of_a_build and indented.startswith(" ")):
             self.installs.read(line)
 
     def _continue_listing(self, indented: str) -> bool:
@@ -135,7 +148,7 @@ class _Log:
 
     def _known_names(self) -> set[str]:
         """Return the installed packages that a freeze would show."""
-        return self.installs.packages.keys() - _HIDDEN_BY_FREEZE
+        return self.installs.packages.keys() - HIDDEN_BY_FREEZE
 
     def _listing_is_whole(self) -> bool:
         """Whether the listing shows a whole environment. One with half of what is known, or less, is from `grep`."""
