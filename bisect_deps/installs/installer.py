@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -15,12 +13,12 @@ from bisect_deps.index.replies import NotAVerdict, Reply
 from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.installs.build_log import refuse_unreadable_log, tools_in
 from bisect_deps.installs.contents import Broken, Contents, Tools, Unavailable, installed_in
+from bisect_deps.installs.litter import trees_left_clean
 from bisect_deps.installs.local_versions import prefers_a_local_build
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes, Package, normalise, parse_version
 
 _NOT_OFFERED = re.compile(r"No solution found|not found|incompatible|Unnamed")
-_SETUPTOOLS_LITTER = ("*.egg-info", "*/*.egg-info", "build")
 
 
 @dataclass(frozen=True)
@@ -216,18 +214,3 @@ def extras_of_build(uv: Uv, python: str, project: Path, instant: datetime | None
             raise BisectError(f"cannot build {project}:\n{attempt.reply.message}")
         contents = attempt.installed()[package.name]
         return [normalise(extra) for extra in contents.metadata.get_all("Provides-Extra") or []]
-
-
-@contextmanager
-def trees_left_clean(projects: Sequence[Path]) -> Iterator[None]:
-    """Remove the folders that setuptools leaves in the local projects that it builds."""
-    before = _litter_in(projects)
-    try:
-        yield
-    finally:
-        for path in _litter_in(projects) - before:
-            shutil.rmtree(path, ignore_errors=True)
-
-
-def _litter_in(projects: Sequence[Path]) -> set[Path]:
-    return {path for project in projects for pattern in _SETUPTOOLS_LITTER for path in project.glob(pattern)}

@@ -62,7 +62,10 @@ def _consumer_has_adapted(culprit: Culprit, lost_name: str | None) -> str | None
 def advice_for(culprit: Culprit, remedy: Remedy) -> str | None:
     name = culprit.package
     if culprit.pin_kind is PinKind.BUILD_CONSTRAINT:
-        return "This is a build constraint: put it in a file, and give that to the installer's --build-constraint."
+        return (
+            "This is a build constraint: put it in a file, and give that to --build-constraint (uv pip, or pip 25.3 "
+            "and later; an older pip reads PIP_CONSTRAINT). For uv sync, use tool.uv.build-constraint-dependencies."
+        )
     if culprit.change is ChangeKind.REMOVED:
         return f"Nothing asks for {name} any more, and the canary still needs it: declare it."
     if culprit.change is ChangeKind.ADDED and not remedy.moves_to_fix:

@@ -13,7 +13,8 @@ from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.releases import Releases
 from bisect_deps.index.resolving import Unresolvable, Wanted, compile_lock
 from bisect_deps.index.uv import Uv, timestamp
-from bisect_deps.installs.installer import extras_of_build, trees_left_clean
+from bisect_deps.installs.installer import extras_of_build
+from bisect_deps.installs.litter import trees_left_clean
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options

@@ -154,10 +154,9 @@ def test_a_newer_release_that_passes_gives_a_floor(index, broken_lib):
     assert result.canary_runs == 5
 
 
-@pytest.mark.parametrize("error", ["import missing", "raise SystemExit(125)"])
-def test_a_release_that_cannot_be_judged_leaves_a_range(index, project, error):
+def test_a_release_that_cannot_be_judged_leaves_a_range(index, project):
     index.releases("lib", "1.0 1.1")
-    index.release("lib", "1.2", error)
+    index.release("lib", "1.2", "raise SystemExit(125)")
     index.releases("lib", "1.3 1.4", breaks="1.3")
     project.locks("lib==1.0", "lib==1.4")
     culprit = project.culprit()

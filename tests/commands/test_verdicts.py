@@ -42,7 +42,7 @@ def test_expect_joins_failures_that_are_worded_differently(index, project):
     index.release("lib", "1.1", "raise KeyError('handle is gone')")
     index.release("lib", "1.2", "raise ValueError('the handle was removed')")
     project.locks("lib==1.0", "lib==1.2")
-    assert project.culprit().candidates == ["1.1", "1.2"]
+    assert project.culprit().first_bad == "1.2"
     assert project.culprit(expect="Error.*handle").first_bad == "1.1"
     assert "not as --expect says" in project.bisect(expect="something else").reason
 

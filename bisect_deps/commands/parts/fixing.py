@@ -104,6 +104,8 @@ def _notes(verified: VerifiedEdit) -> list[str]:
     for editor in verified.edits.changed:
         notes += editor.notes
         if editor.original is None:
-            option = "--build-constraint" if editor.holds_build_constraints else "-c"
-            notes.append(f"{editor.path} is new; installs have to be given it: {option} {editor.path}")
+            option = f"-c {editor.path}"
+            if editor.holds_build_constraints:
+                option = f"--build-constraint {editor.path} (before pip 25.3, set PIP_CONSTRAINT instead)"
+            notes.append(f"{editor.path} is new; installs have to be given it: {option}")
     return notes

@@ -83,6 +83,6 @@ def open_journal(invocation: Invocation, settings: object, commands: Sequence[st
 
 def open_resolver(invocation: Invocation, python: Interpreter, now: Callable[[], datetime]) -> Resolver:
     options, uv = invocation.options, invocation.uv
-    releases = invocation.cleanup.enter_context(closing(Releases(uv, python)))
+    releases = invocation.cleanup.enter_context(closing(Releases(uv, python, invocation.redactor)))
     target = target_for(options, lambda: python.markers)
     return Resolver(options, target, uv, python, releases, now, invocation.announcer)
