@@ -188,7 +188,7 @@ def _configured_indexes(settings: Settings, asked: Indexes) -> Indexes:
     return replace(
         of_uv,
         index_url=next((index.url for index in settings.pip_indexes if index.default), None),
-        extra_index_urls=tuple(filter(_is_remote, extras)),
+        extra_index_urls=tuple(filter(_is_remote, reversed(extras))),  # of two equal files, pip takes the last
         merged=True,
         # These give no upload times. Merged in, one stray wheel would hold its package at the newest release.
         last_resorts=(*folders, *links),

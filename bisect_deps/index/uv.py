@@ -12,14 +12,13 @@ from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
-import tomlkit
 from uv import find_uv_bin
 
 from bisect_deps.index.access import Access
 from bisect_deps.index.handing_on import Table, combine
 from bisect_deps.index.process_tree import kill_with_descendants
 from bisect_deps.index.replies import Reply, raise_if_not_a_verdict
-from bisect_deps.index.uv_config import IndexEntries, binary_settings
+from bisect_deps.index.uv_config import IndexEntries, as_toml, binary_settings
 from bisect_deps.model.binaries import ALL
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
@@ -71,7 +70,7 @@ class Uv:
             environ |= entries.variables
             command += self._index_options(indexes)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="bisect-deps-", suffix=".toml") as config:
-            config.write(tomlkit.dumps(settings))
+            config.write(as_toml(settings))
             config.flush()
             reply = self._execute([*command, "--config-file", config.name], environ, stdin, folder)
         if not reply.ok and Path(config.name).name in reply.message:

@@ -59,3 +59,9 @@ class IndexEntries:
 def binary_settings(binaries: Binaries) -> dict[str, list[str]]:
     """Return the entries for the `pip` table."""
     return {"no-binary": sorted(binaries.no_binary), "only-binary": sorted(binaries.only_binary)}
+
+
+def as_toml(settings: dict[str, Any]) -> str:
+    import tomlkit  # which is slow to import, and a diff of two locks never gets here
+
+    return tomlkit.dumps(settings)

@@ -52,6 +52,12 @@ def test_an_extra_index_is_merged_where_it_is_pips(lib, index, project, monkeypa
         assert newest(project, lines) == expected
 
 
+def test_pips_last_extra_index_is_asked_first(monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "https://a.example https://b.example")
+    assert access().indexes_for(Indexes()).extra_index_urls == ("https://b.example", "https://a.example")
+
+
 def test_pips_folder_serves_only_what_no_index_has(lib, index, project, monkeypatch):
     with closing(Wheelhouse()) as folder:
         folder.release("private", "1.0")
