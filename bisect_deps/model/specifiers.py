@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 _ALTERNATIVES = re.compile(r"\|\|?")
-_CLAUSE = re.compile(r"(\^|~=?|[<>!=]=|[<>])?\s*(\d[\w.*+!]*)")  # ^1.2, >= 1.2 or 1.2.*
+_CLAUSE = re.compile(r"(?:(\^|~=?|[<>!=]=|[<>])\s*)?(\d[\w.*+!]*)")  # ^1.2, >= 1.2 or 1.2.*
 
 
 def from_poetry(constraint: str) -> list[str]:

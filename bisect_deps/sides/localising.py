@@ -27,7 +27,7 @@ def with_project(snapshot: Snapshot, asked: str | None, base: BaseEnv, listener:
     for package in snapshot.packages:
         if base.match(package):
             continue
-        is_tree = package.url and not package.url.endswith((".whl", ".tar.gz"))
+        is_tree = package.url and not package.path.name.endswith((".whl", ".tar.gz"))
         if project and package.name == project.name and is_tree:
             packages[project.name] = replace(project, extras=package.extras)
         elif package.is_local and not is_project(package.path):

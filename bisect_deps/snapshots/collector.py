@@ -10,6 +10,7 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package, normalise, parse_version
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
+from bisect_deps.snapshots.locked_files import LockSnapshot
 from bisect_deps.snapshots.requirement_lines import NAME
 
 _NO_SUCH = re.compile(r" has no (?:extra|group) ('.*'); it has: ")
@@ -43,6 +44,7 @@ class Collector:
     packages: dict[str, Package] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
+    file_urls: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def add(self, package: Package, place: Place | None = None) -> None:
         """Add a package under its normal name and version. A second mention adds its extras and hashes."""
@@ -60,6 +62,16 @@ class Collector:
             normal = replace(earlier, extras=earlier.extras | normal.extras, hashes=earlier.hashes | normal.hashes)
         self.packages[normal.name] = normal
 
+    def add_locked(self, package: Package, file_urls: Iterable[str]) -> None:
+        """Add a package whose files are known by their URLs or hashes, wherever they are listed."""
+        self.add(package)
+        name = normalise(package.name)
+        self.file_urls[name] = (*self.file_urls.get(name, ()), *file_urls)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def warn_of_unknown(self, kind: str, asked: Iterable[str], known: Iterable[str]) -> None:
         """Note each group or extra that was asked for and is not known. It may exist on the other side only."""
         known_names = {normalise(name) for name in known}
@@ -67,7 +79,10 @@ class Collector:
             self.notes.append(no_such(self.document.name, kind, name, known_names))
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.document.name, tuple(self.packages.values()), tuple(self.notes), self.facts)
+        name, packages, notes = self.document.name, tuple(self.packages.values()), tuple(self.notes)
+        if self.file_urls:
+            return LockSnapshot(name, packages, notes, self.facts, file_urls=self.file_urls)
+        return Snapshot(name, packages, notes, self.facts)
 
     def _error(self, cause: str, package: Package, place: Place | None) -> BisectError:
         if place:

@@ -14,9 +14,12 @@ from packaging.version import Version
 from bisect_deps.model.packages import normalise
 from bisect_deps.model.specifiers import from_poetry
 from bisect_deps.snapshots.document import Table
+from bisect_deps.snapshots.sources import git_url, in_subdirectory
 
 # Versions by name, which choose between a constraint's alternatives. With None, the resolver is left to choose.
 Preferred = Mapping[str, str] | None
+
+_PLATFORM_CLAUSE = re.compile(r"([=!]=)?(\w+)")
 
 
 def requirements(table: Table, folder: Path, preferred: Preferred, *, optional: bool = False) -> list[str]:
@@ -56,16 +59,14 @@ def _requirement(name: str, terms: Mapping[str, Any], folder: Path, preferred: P
 
 
 def _url(terms: Mapping[str, Any], folder: Path) -> str | None:
-    if "path" in terms:
-        return Path(os.path.abspath(folder / terms["path"])).as_uri()
-    if "git" not in terms:
-        return terms.get("url")
-    url = "git+" + re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", terms["git"].removeprefix("git+"))
-    if revision := terms.get("rev") or terms.get("tag") or terms.get("branch"):
-        url += f"@{revision}"
-    if "subdirectory" in terms:
-        url += f"#subdirectory={terms['subdirectory']}"
-    return url
+    subdirectory = terms.get("subdirectory")
+    if "git" in terms:
+        return git_url(terms["git"], terms.get("rev") or terms.get("tag") or terms.get("branch"), subdirectory)
+    if path := terms.get("path") or terms.get("file"):
+        return in_subdirectory(Path(os.path.abspath(folder / path)).as_uri(), subdirectory)
+    if "url" in terms:
+        return in_subdirectory(terms["url"], subdirectory)
+    return None
 
 
 def _specifier(constraint: str, preferred: str | None) -> str:
@@ -101,12 +102,24 @@ def _markers(terms: Mapping[str, Any]) -> list[str]:
     markers = []
     if "markers" in terms:
         markers.append(terms["markers"])
-    if "platform" in terms:
-        markers.append(f"sys_platform == '{terms['platform']}'")
+    if platform := platform_marker(terms):
+        markers.append(platform)
     pythons = [_python_marker(specifier) for specifier in from_poetry(terms.get("python", "*"))]
     if all(pythons):
         markers.append(" or ".join(pythons))
     return markers
+
+
+def platform_marker(terms: Mapping[str, Any]) -> str | None:
+    """Translate `platform`, which is a constraint such as `win32`, `!=win32` or `linux || darwin`."""
+    alternatives = []
+    for alternative in terms.get("platform", "*").split("|"):
+        clauses = []
+        for operator, platform in _PLATFORM_CLAUSE.findall("".join(alternative.split())):
+            clauses.append(f"sys_platform {operator or '=='} '{platform}'")
+        if clauses:
+            alternatives.append(" and ".join(clauses))
+    return " or ".join(alternatives) or None
 
 
 def _python_marker(specifier: str) -> str:

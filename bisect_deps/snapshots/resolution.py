@@ -15,7 +15,7 @@ from packaging import pylock
 from bisect_deps.model.errors import input_error
 from bisect_deps.model.packages import Package
 from bisect_deps.snapshots.document import Table
-from bisect_deps.snapshots.sources import git_url, index_named
+from bisect_deps.snapshots.sources import git_url, in_subdirectory, index_named
 from bisect_deps.snapshots.target import Target
 from bisect_deps.textfile import parse_toml
 
@@ -64,7 +64,7 @@ def _package(entry: pylock.Package) -> Package:
         str(entry.version or ""),
         url=_direct_url(entry),
         editable=bool(entry.directory and entry.directory.editable),
-        indexes=index_named(entry.index),
+        indexes=index_named(entry.index, entry.name),
         hashes=frozenset(f"sha256:{file.hashes['sha256']}" for file in files if "sha256" in file.hashes),
     )
 
@@ -74,9 +74,9 @@ def _direct_url(entry: pylock.Package) -> str | None:
     if entry.vcs:
         return git_url(_url_of(entry.vcs), entry.vcs.commit_id, entry.vcs.subdirectory)
     if entry.directory:
-        return _local_url(entry.directory.path)
+        return in_subdirectory(_local_url(entry.directory.path), entry.directory.subdirectory)
     if entry.archive:
-        return _url_of(entry.archive)
+        return in_subdirectory(_url_of(entry.archive), entry.archive.subdirectory)
     urls = [_url_of(file) for file in _release_files(entry)]
     if len(urls) == 1 and entry.index is None and urls[0].startswith("file:"):
         return urls[0]

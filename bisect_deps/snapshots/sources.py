@@ -1,39 +1,95 @@
-"""Where a package comes from: an index, a git repository, a URL or a path."""
+"""Where a package comes from: an index, a repository, a URL or a path."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
 
-from bisect_deps.model.packages import Indexes, Package, path_of
+from bisect_deps.model.packages import Indexes, Package, normalise, path_of
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.projects import project_name
 from bisect_deps.snapshots.requirement_lines import NAME
 
+_VERSION_CONTROLS = ("git", "hg", "svn", "bzr")
+_ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 _TRAILING_EXTRAS = re.compile(r"\[[\w, -]*\]$")  # ./lib[dev]
 _EGG_NAME = re.compile(rf"[#&]egg=({NAME})")
 _EGG_PARAMETER = re.compile(r"&egg=[^&]*|egg=[^&]*&?")  # with the `&` that joins it to another parameter
-_ARCHIVE_NAME = re.compile(  # lib-1.0-py3-none-any.whl, or lib-1.0.tar.gz
-    rf"(?P<name>{NAME}?)-(?P<version>\d[^-]*?)(-.*\.whl|\.tar\.gz|\.zip)"
+_SUBDIRECTORY = re.compile(r"[#&]subdirectory=([^&]*)")
+_SUBDIRECTORY_PARAMETER = re.compile(r"&subdirectory=[^&]*|subdirectory=[^&]*&?")
+_SCP_FORM = re.compile(
+    r"""
+    (?: ssh:// (?! [^/]*:\d+/ ) )?   # Poetry and Pipenv also take it after a scheme, where a number is a port
+    (?P<host> [^/:]+ ) : (?!//) /?   # git@host:
+    """,
+    re.VERBOSE,
 )
 
 
-def index_named(url: str | None) -> Indexes:
-    """Return the index that a lock names, for which no other may stand in."""
+def index_named(url: str | None, package: str = "") -> Indexes:
+    """Return the index that a lock names for a package, for which no other may stand in.
+
+    Locks spell a flat index as they do any other. `sides/locating.py` finds those that the URL does not give away.
+    """
     if not url:
         return Indexes()
+    path = path_of(url)
+    if url.startswith("file:") and package and not (path / normalise(package) / "index.html").is_file():
+        return flat_index(str(path))
+    if path.suffix in (".html", ".htm"):
+        return flat_index(url)
     return Indexes(url.rstrip("/"), exclusive=True)
 
 
+def flat_index(location: str) -> Indexes:
+    """Return one page or folder that lists the files of all its packages."""
+    return Indexes(find_links=(location,), no_index=True, exclusive=True)
+
+
+def with_login(url: str, user: str, password: str) -> str:
+    """Put a login into a URL that has none."""
+    parts = urlsplit(url)
+    if not (user or password) or not parts.netloc or "@" in parts.netloc:
+        return url
+    return parts._replace(netloc=f"{quote(user, safe='')}:{quote(password, safe='')}@{parts.netloc}").geturl()
+
+
+def is_archive(url: str) -> bool:
+    return path_of(url).name.endswith(_ARCHIVE_SUFFIXES)
+
+
+def version_control_of(entry: Mapping[str, Any]) -> str | None:
+    """Return the key under which an entry names its repository, if it has one."""
+    return next((kind for kind in _VERSION_CONTROLS if kind in entry), None)
+
+
 def git_url(repository: str, commit: str | None, subdirectory: str | None = None) -> str:
-    """Spell a git source as pip does."""
-    url = repository
-    if not url.startswith("git+"):
-        url = f"git+{url}"
-    if commit:
+    return repository_url("git", repository, commit, subdirectory)
+
+
+def repository_url(kind: str, repository: str, commit: str | None, subdirectory: str | None = None) -> str:
+    """Spell a source under version control as pip does."""
+    url, mark, fragment = repository.removeprefix(f"{kind}+").partition("#")
+    if url.startswith("/"):
+        url = f"file://{quote(url)}"
+    elif not url.startswith("file:") and (scp := _SCP_FORM.match(url)):
+        url = f"ssh://{scp['host']}/{url[scp.end() :]}"
+    if commit and not url.endswith(f"@{commit}"):
         url += f"@{commit}"
-    if subdirectory:
-        url += f"#subdirectory={subdirectory}"
-    return url
+    return in_subdirectory(f"{kind}+{url}{mark}{fragment}", subdirectory)
+
+
+def in_subdirectory(url: str, subdirectory: str | None) -> str:
+    """Return the URL of the project that lies in a subdirectory of a folder, an archive or a repository."""
+    if not subdirectory or _SUBDIRECTORY.search(url):
+        return url
+    if url.startswith("file:") and not is_archive(url):
+        return (path_of(url) / subdirectory).as_uri()
+    if "#" in url:
+        return f"{url}&subdirectory={subdirectory}"
+    return f"{url}#subdirectory={subdirectory}"
 
 
 def package_at(location: str, document: Document, *, name: str | None = None) -> Package:
@@ -42,14 +98,38 @@ def package_at(location: str, document: Document, *, name: str | None = None) ->
     if egg := _EGG_NAME.search(location):
         name = name or egg[1]
         location = _EGG_PARAMETER.sub("", location).rstrip("#")
-    url = location
-    if "://" not in location:
-        url = document.local_url(location.removeprefix("file:"))
-    path = path_of(url)
-    if archive := _ARCHIVE_NAME.fullmatch(path.name):
-        return Package(name or archive["name"], archive["version"], url=url)
+    url = _url_of(location, document)
+    # An archive that holds the project in a subdirectory is named after something else.
+    if not _SUBDIRECTORY.search(url) and (release := name_and_version_of(path_of(url).name)):
+        return Package(name or release[0], release[1], url=url)
     if name:
         return Package(name, url=url)
     if url.startswith("file:"):
-        return Package(project_name(path), url=url)
+        return Package(project_name(path_of(url)), url=url)
     raise ValueError("the package has no name; write it as `name @ URL`")
+
+
+def name_and_version_of(filename: str) -> tuple[str, str] | None:
+    """Read a name such as lib-1.0-py3-none-any.whl or my-lib-1.0.tar.gz."""
+    if filename.endswith(".whl") and (hyphen := re.search(r"-\d", filename)):
+        name, rest = filename[: hyphen.start()], filename[hyphen.start() + 1 :]
+        version = rest.partition("-")[0]
+    elif filename.endswith((".tar.gz", ".zip")):
+        name, _, version = filename.removesuffix(".tar.gz").removesuffix(".zip").rpartition("-")
+    else:
+        return None
+    if re.fullmatch(NAME, name) and version[:1].isdigit():
+        return name, version
+    return None
+
+
+def _url_of(location: str, document: Document) -> str:
+    if location.startswith("git+"):
+        return git_url(location, None)
+    subdirectory = None
+    if found := _SUBDIRECTORY.search(location):
+        subdirectory = found[1]
+        location = _SUBDIRECTORY_PARAMETER.sub("", location).rstrip("#")
+    if "://" not in location:
+        location = document.local_url(location.removeprefix("file:"))
+    return in_subdirectory(location, subdirectory)

@@ -75,7 +75,7 @@ def test_direct_sources(index, project):
 def test_a_folder_of_links(index, project):
     wheel = index.release("lib", "1.0")
     index.save("links")
-    resolved = resolve(project, "lib", "--no-index", "--find-links", "links")["lib"]
+    [resolved] = read_resolution(compiled("lib", "--no-index", "--find-links", "links"), TARGET)
     assert resolved.file_names == (wheel.filename,)
     assert resolved.package.path == project.folder / "links" / wheel.filename
 

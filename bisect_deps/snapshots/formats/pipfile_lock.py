@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import replace
 
@@ -11,11 +10,22 @@ from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock
-from bisect_deps.snapshots.sources import git_url, index_named, package_at
+from bisect_deps.snapshots.sources import in_subdirectory, index_named, package_at, repository_url, version_control_of
 from bisect_deps.snapshots.syntax import Syntax
 from bisect_deps.snapshots.target import Target
+from bisect_deps.snapshots.variables import PIPENV_VARIABLE, expanded
 
 _SECTION_OF_GROUP = {"dev": "develop", "dev-packages": "develop"}
+_MARKER_KEYS = (  # as in `"sys_platform": "== 'win32'"`
+    "os_name",
+    "sys_platform",
+    "platform_machine",
+    "platform_system",
+    "platform_python_implementation",
+    "implementation_name",
+    "python_version",
+    "python_full_version",
+)
 
 
 def recognises(document: Document) -> bool:
@@ -33,7 +43,7 @@ def read(document: Document, target: Target) -> Snapshot:
     found = Collector(document)
     if python := meta.get("requires", {}).get("python_version"):
         found.facts["Python"] = str(python)
-    index_urls = {source.get("name"): os.path.expandvars(source["url"]) for source in meta.get("sources", [])}
+    index_urls = {source.get("name"): source["url"] for source in meta.get("sources", [])}
     sections = {normalise(name): section for name, section in document.json.items() if name != "_meta"}
     asked = [_SECTION_OF_GROUP.get(group, group) for group in (*target.groups, *target.groups_among(sections))]
     found.warn_of_unknown("group", asked, sections)
@@ -42,24 +52,31 @@ def read(document: Document, target: Target) -> Snapshot:
     for section in [*asked, "default"]:  # where two sections disagree, Pipenv installs the default one's version
         entries.update(sections.get(section, {}).items())
     for name, entry in entries.items():
-        if target.applies(entry.get("markers")):
-            package = _package(name, entry, index_urls, document)
+        if all(map(target.applies, _markers(entry))):
+            package = _package(name, entry, index_urls, found)
             hashes, extras = frozenset(entry.get("hashes", [])), frozenset(entry.get("extras", []))
             found.add(replace(package, hashes=hashes, extras=extras))
     return found.snapshot()
 
 
-def _package(name: str, entry: Table, index_urls: dict[str | None, str], document: Document) -> Package:
+def _markers(entry: Table) -> list[str | None]:
+    return [entry.get("markers"), *(f"{key} {entry[key]}" for key in _MARKER_KEYS if key in entry)]
+
+
+def _package(name: str, entry: Table, index_urls: dict[str | None, str], found: Collector) -> Package:
     version = entry.get("version", "").lstrip("=")
-    if "git" in entry:
-        return Package(name, version, url=git_url(entry["git"], entry.get("ref"), entry.get("subdirectory")))
+    subdirectory = entry.get("subdirectory")
+    if kind := version_control_of(entry):
+        repository = expanded(entry[kind], PIPENV_VARIABLE, found)
+        return Package(name, version, url=repository_url(kind, repository, entry.get("ref"), subdirectory))
     if location := entry.get("path") or entry.get("file"):
+        location = in_subdirectory(expanded(location, PIPENV_VARIABLE, found), subdirectory)
         # Older versions of Pipenv file a path under a digest, not under the package's name.
         known_name = name if "://" in location else None
-        package = package_at(location, document, name=known_name)
+        package = package_at(location, found.document, name=known_name)
         return replace(package, editable=entry.get("editable", False) and package.is_local)
-    first_url = next(iter(index_urls.values()), None)
-    return Package(name, version, indexes=index_named(index_urls.get(entry.get("index"), first_url)))
+    index_url = index_urls.get(entry.get("index")) or next(iter(index_urls.values()), "")
+    return Package(name, version, indexes=index_named(expanded(index_url, PIPENV_VARIABLE, found)))
 
 
 FORMAT = Format(

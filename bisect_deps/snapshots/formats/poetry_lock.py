@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from bisect_deps.model.packages import Indexes, Package, normalise
@@ -15,7 +17,9 @@ from bisect_deps.model.specifiers import from_poetry
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock
-from bisect_deps.snapshots.sources import git_url, index_named
+from bisect_deps.snapshots.locked_files import is_for_another_platform
+from bisect_deps.snapshots.poetry_tables import platform_marker
+from bisect_deps.snapshots.sources import git_url, in_subdirectory, index_named, with_login
 from bisect_deps.snapshots.syntax import Syntax
 from bisect_deps.snapshots.target import Target
 
@@ -37,18 +41,17 @@ def read(document: Document, target: Target) -> Snapshot:
     found = Collector(document)
     found.warn_of_unknown("extra", target.extras, lock.get("extras", {}))
     target = target.spelled_out(lock.get("extras", {}), [])
-    installed = _installed_entries(document, target, found)
     # Format 1 lists all files at the end, by package.
     files_by_name = {normalise(name): files for name, files in lock["metadata"].get("files", {}).items()}
-    for entry in installed:
-        files = entry.get("files") or files_by_name.get(normalise(entry["name"]), [])
-        found.add(_package(entry, files, document))
+    entries = [{"files": files_by_name.get(normalise(entry["name"]), []), **entry} for entry in lock.get("package", [])]
+    for entry in _installed_entries(entries, target, found):
+        found.add(_package(entry, document))
     return found.snapshot()
 
 
-def _installed_entries(document: Document, target: Target, found: Collector) -> list[Table]:
+def _installed_entries(entries: list[Table], target: Target, found: Collector) -> list[Table]:
     """Return the entries that `poetry install` takes, and note in `found` what is in doubt."""
-    entries = document.toml.get("package", [])
+    document = found.document
     project = document.pyproject()
     settings = project.get("tool", {}).get("poetry", {})
     optional_groups = {normalise(name) for name, group in settings.get("group", {}).items() if group.get("optional")}
@@ -65,8 +68,8 @@ def _installed_entries(document: Document, target: Target, found: Collector) -> 
             "pyproject.toml is beside it; whatever nothing else in it requires is taken as asked for"
         )
     graph = _Graph(entries, target)
-    roots = _declared(settings, left_out) or graph.likely_roots()
-    return graph.reached_from([*roots, *_asked_by_extras(document.toml, target)])
+    roots = [*_declared(settings, left_out), *_declared_by_standard(project)] or graph.likely_roots()
+    return graph.reached_from([*roots, *_asked_by_extras(document.toml, settings, target)])
 
 
 def _is_in_a_group(entry: Table, left_out: set[str], target: Target) -> bool:
@@ -110,11 +113,24 @@ def _declared(settings: Table, left_out: set[str]) -> list[_Dependency]:
     return declared
 
 
-def _asked_by_extras(lock: Table, target: Target) -> Iterator[_Dependency]:
-    extras = {normalise(name): members for name, members in lock.get("extras", {}).items()}
-    for extra in target.extras:
-        for member in extras.get(extra, []):
-            yield _Dependency(_name_in(member))
+def _declared_by_standard(project: Table) -> Iterator[_Dependency]:
+    """Yield what `[project]` asks for, without the extras."""
+    for line in project.get("project", {}).get("dependencies", []):
+        requirement = Requirement(line)
+        terms = {"version": str(requirement.specifier), "markers": str(requirement.marker or "")}
+        yield _Dependency(normalise(requirement.name), {**terms, "extras": requirement.extras})
+
+
+def _asked_by_extras(lock: Table, settings: Table, target: Target) -> Iterator[_Dependency]:
+    """Yield what the chosen extras name. The lock has only the names, and the project has their terms."""
+    names: set[str] = set()
+    for extra, members in lock.get("extras", {}).items():
+        if normalise(extra) in target.extras:
+            names.update(map(_name_in, members))
+    declared = [each for each in _dependencies(settings.get("dependencies", {})) if each.name in names]
+    for dependency in declared:
+        yield replace(dependency, parent_extras=frozenset(target.extras))
+    yield from map(_Dependency, sorted(names - {each.name for each in declared}))
 
 
 class _Graph:
@@ -137,8 +153,12 @@ class _Graph:
         return [
             _Dependency(name)
             for name, entries in self.entries_by_name.items()
-            if not entries[0].get("optional") and name not in required
+            if not entries[0].get("optional") and name not in required and not self._is_for_elsewhere(entries)
         ]
+
+    def _is_for_elsewhere(self, entries: list[Table]) -> bool:
+        filenames = [file.get("file", "") for entry in entries for file in entry["files"]]
+        return is_for_another_platform(filenames, self.target)
 
     def reached_from(self, roots: list[_Dependency]) -> list[Table]:
         queue = deque(roots)
@@ -146,7 +166,7 @@ class _Graph:
         seen: set[tuple[str, frozenset[str]]] = set()
         while queue:
             dependency = queue.popleft()
-            extras = frozenset(dependency.terms.get("extras", []))
+            extras = frozenset(map(normalise, dependency.terms.get("extras", [])))
             if not self._applies(dependency) or (dependency.name, extras) in seen:
                 continue
             if entry := self._entry_for(dependency):
@@ -158,12 +178,22 @@ class _Graph:
     def _applies(self, dependency: _Dependency) -> bool:
         if not self.target.applies(dependency.terms.get("markers"), extras=dependency.parent_extras):
             return False
+        if not self.target.applies(platform_marker(dependency.terms)):
+            return False
         return _allows(dependency.terms.get("python", "*"), self.python)
+
+    def _suits(self, entry: Table) -> bool:
+        """Whether an entry is for this Python and platform. Only format 1.0 has a marker on the entry itself."""
+        marker = entry.get("marker", "")
+        # Extras in that marker are some other package's, and the walk has already accounted for them.
+        if "extra" not in marker and not self.target.applies(marker):
+            return False
+        return _allows(entry.get("python-versions", "*"), self.python)
 
     def _entry_for(self, dependency: _Dependency) -> Table | None:
         """Return the last entry that suits this Python, preferring those that the constraint allows."""
         entries = self.entries_by_name.get(dependency.name, [])
-        suitable = [each for each in entries if _allows(each.get("python-versions", "*"), self.python)]
+        suitable = [each for each in entries if self._suits(each)]
         if not suitable:
             return None
         allowed = [each for each in suitable if _allows(dependency.terms.get("version", "*"), each["version"])]
@@ -173,8 +203,9 @@ class _Graph:
 def _needs_of(entry: Table, extras: frozenset[str]) -> Iterator[_Dependency]:
     """Yield an entry's dependencies. An optional one counts if one of these extras names it."""
     named_by_extras: set[str] = set()
-    for extra in extras:
-        named_by_extras.update(map(_name_in, entry.get("extras", {}).get(extra, [])))
+    for extra, members in entry.get("extras", {}).items():
+        if normalise(extra) in extras:
+            named_by_extras.update(map(_name_in, members))
     for dependency in _dependencies(entry.get("dependencies", {})):
         if not dependency.terms.get("optional") or dependency.name in named_by_extras:
             yield replace(dependency, parent_extras=extras)
@@ -189,7 +220,7 @@ def _allows(constraint: str, version: str) -> bool:
     return any(SpecifierSet(choice).contains(version, prereleases=True) for choice in from_poetry(constraint))
 
 
-def _package(entry: Table, files: list[Table], document: Document) -> Package:
+def _package(entry: Table, document: Document) -> Package:
     source = entry.get("source", {})
     kind = source.get("type")
     url, indexes = None, Indexes()
@@ -197,19 +228,25 @@ def _package(entry: Table, files: list[Table], document: Document) -> Package:
         commit = source.get("resolved_reference") or source.get("reference")
         url = git_url(source["url"], commit, source.get("subdirectory"))
     elif kind in ("directory", "file"):
-        url = document.local_url(source["url"])
+        url = in_subdirectory(document.local_url(source["url"]), source.get("subdirectory"))
     elif kind == "url":
-        url = source["url"]
+        url = in_subdirectory(source["url"], source.get("subdirectory"))
     elif kind == "legacy":  # any index but the default one
-        indexes = index_named(source["url"])
+        indexes = index_named(_index_url(source))
     return Package(
         entry["name"],
         entry["version"],
         url=url,
         editable=entry.get("develop", False) and kind == "directory",
         indexes=indexes,
-        hashes=frozenset(file["hash"] for file in files),
+        hashes=frozenset(file["hash"] for file in entry["files"]),
     )
+
+
+def _index_url(source: Table) -> str:
+    """Return a source's URL, with the login that Poetry takes from the environment."""
+    prefix = "POETRY_HTTP_BASIC_" + re.sub(r"\W", "_", source.get("reference", "")).upper()
+    return with_login(source["url"], os.environ.get(f"{prefix}_USERNAME", ""), os.environ.get(f"{prefix}_PASSWORD", ""))
 
 
 FORMAT = Format(

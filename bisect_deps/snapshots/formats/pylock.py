@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 
-from bisect_deps.model.packages import Package
+from bisect_deps.model.packages import Indexes, Package, path_of
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock
-from bisect_deps.snapshots.sources import git_url, index_named
+from bisect_deps.snapshots.sources import flat_index, in_subdirectory, index_named, name_and_version_of, repository_url
 from bisect_deps.snapshots.syntax import Syntax
 from bisect_deps.snapshots.target import Target
+from bisect_deps.snapshots.variables import PDM_VARIABLE, expanded
 
-_VERSION_THEN_CREATOR = re.compile(r"^lock-version\s*=.*\n(.*\n)*?created-by", re.MULTILINE)
+_VERSION_KEY = re.compile(r"^lock-version\s*=", re.MULTILINE)
 
 
 def recognises(document: Document) -> bool:
@@ -21,7 +22,8 @@ def recognises(document: Document) -> bool:
 
 
 def is_generated(text: str) -> bool:
-    return bool(_VERSION_THEN_CREATOR.search(text))
+    version = _VERSION_KEY.search(text)
+    return version is not None and "\ncreated-by" in text[version.end() :]
 
 
 def read(document: Document, target: Target) -> Snapshot:
@@ -39,39 +41,63 @@ def read_lock(lock: Table, document: Document, target: Target) -> Snapshot:
     found.warn_of_unknown("group", target.groups, [*lock.get("dependency-groups", []), *default_groups])
     found.warn_of_unknown("extra", target.extras, lock.get("extras", []))
     for entry in lock.get("packages", []):
-        if target.applies(entry.get("marker"), dependency_groups=groups):
-            found.add(_package(entry, document))
+        if not target.applies(entry.get("marker"), dependency_groups=groups):
+            continue
+        urls = [_url_of(file, found) for file in _release_files(entry) if "url" in file or "path" in file]
+        if urls:
+            found.add_locked(_package(entry, urls, found), urls)
+        else:
+            found.add(_package(entry, urls, found))
     return found.snapshot()
 
 
-def _package(entry: Table, document: Document) -> Package:
+def _release_files(entry: Table) -> list[Table]:
     files = [*entry.get("wheels", [])]
-    files += [entry[kind] for kind in ("sdist", "archive") if kind in entry]
+    if "sdist" in entry:
+        files.append(entry["sdist"])
+    return files
+
+
+def _package(entry: Table, file_urls: list[str], found: Collector) -> Package:
+    files = [*_release_files(entry), entry.get("archive", {})]
+    version = entry.get("version", "")
+    if not version and file_urls and (release := name_and_version_of(path_of(file_urls[0]).name)):
+        version = release[1]  # the standard does not require the key
     return Package(
         entry["name"],
-        entry.get("version", ""),
-        url=_direct_url(entry, files, document),
+        version,
+        url=_direct_url(entry, found),
         editable=entry.get("directory", {}).get("editable", False),
-        indexes=index_named(entry.get("index")),
+        indexes=_indexes(entry, file_urls),
         hashes=frozenset(f"sha256:{file['hashes']['sha256']}" for file in files if "sha256" in file.get("hashes", {})),
     )
 
 
-def _direct_url(entry: Table, files: list[Table], document: Document) -> str | None:
+def _indexes(entry: Table, file_urls: list[str]) -> Indexes:
+    """Return the index that an entry names, or else the folder that holds its files."""
+    if "index" not in entry and file_urls and file_urls[0].startswith("file:"):
+        return flat_index(str(path_of(file_urls[0]).parent))
+    return index_named(entry.get("index"), entry["name"])
+
+
+def _direct_url(entry: Table, found: Collector) -> str | None:
     """Return where a package comes from, unless that is an index."""
     if vcs := entry.get("vcs"):
-        return git_url(_url_of(vcs, document), vcs["commit-id"], vcs.get("subdirectory"))
+        return repository_url(vcs.get("type", "git"), _url_of(vcs, found), vcs["commit-id"], vcs.get("subdirectory"))
     if source := entry.get("directory") or entry.get("archive"):
-        return _url_of(source, document)
-    if len(files) == 1 and "index" not in entry:
-        url = _url_of(files[0], document)
-        if url.startswith("file:"):
-            return url
+        return in_subdirectory(_url_of(source, found), source.get("subdirectory"))
     return None
 
 
-def _url_of(source: Table, document: Document) -> str:
-    return str(source.get("url") or document.local_url(source["path"]))
+def _url_of(source: Table, found: Collector) -> str:
+    """Return the URL of a file or folder. A path outranks a URL, which may be another machine's, if it is there."""
+    url = source.get("url")
+    if url and not source.get("path"):
+        return expanded(url, PDM_VARIABLE, found)  # PDM's export keeps them
+    local_url = found.document.local_url(source["path"])
+    if url and not path_of(local_url).exists():
+        return expanded(url, PDM_VARIABLE, found)
+    return local_url
 
 
 FORMAT = Format(

@@ -18,7 +18,7 @@ from bisect_deps.snapshots.target import Target
 _LONGEST_PREAMBLE = 1_000_000  # of comments and notices
 _LINE_START = re.compile(
     rf"""
-    {NAME} \s* (\[[^\]]*\])? \s*           # a name and its extras, and then:
+    {NAME} \s* (\[[^\]]*\] \s*)?           # a name and its extras, and then:
     (   $                                  #   nothing,
       | \(?[=<>~!]= | [<>]=?\s*\d | =\d    #   a specifier, or a mistyped one,
       | @[ ]?\w+[+:]                       #   a URL,
@@ -30,7 +30,7 @@ _LINE_START = re.compile(
     """,
     re.VERBOSE,
 )
-_SIGN_OF_COMPILING = re.compile(r"^\s+# via\b|^[^#]*--hash=|^#.*(?:auto|@)generated", re.MULTILINE)
+_SIGN_OF_COMPILING = re.compile(r"^[ \t]+# via\b|^[^#\n]*--hash=|^#.*(?:auto|@)generated", re.MULTILINE)
 _SIGN_OF_ANOTHER_KIND = re.compile(r"^\[|^#!|^FROM ", re.MULTILINE)  # TOML, a script or a Dockerfile
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from urllib.parse import parse_qs, urlsplit
 
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import Indexes, Package, normalise
+from bisect_deps.model.packages import Package, normalise, path_of
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.collector import Collector, no_such
 from bisect_deps.snapshots.document import Document, Table
 from bisect_deps.snapshots.formats import Format, Relock
-from bisect_deps.snapshots.sources import git_url, index_named
+from bisect_deps.snapshots.sources import git_url, in_subdirectory, index_named
 from bisect_deps.snapshots.syntax import Syntax
 from bisect_deps.snapshots.target import Target
 
@@ -43,7 +43,11 @@ def read(document: Document, target: Target) -> Snapshot:
     _refuse_conflicts(document, walk.choices)
     for node in walk.settled_nodes():
         if "virtual" not in node.entry["source"]:  # a virtual project has dependencies, and is not installed itself
-            found.add(_package(node, document))
+            package = _package(node, document)
+            if urls := _file_urls(node.entry, document):
+                found.add_locked(package, urls)
+            else:
+                found.add(package)
     return found.snapshot()
 
 
@@ -224,27 +228,48 @@ def _matches(entry: Table, dependency: Table) -> bool:
     return all(entry.get(key) == dependency[key] for key in ("version", "source") if key in dependency)
 
 
+def _files(entry: Table) -> list[Table]:
+    return [*entry.get("wheels", []), entry.get("sdist", {})]
+
+
 def _package(node: _Node, document: Document) -> Package:
     entry, source = node.entry, node.entry["source"]
-    files = [*entry.get("wheels", []), entry.get("sdist", {})]
     package = Package(
         entry["name"],
         entry.get("version", ""),
         editable="editable" in source,
-        hashes=frozenset(file["hash"] for file in files if "hash" in file),
+        hashes=frozenset(file["hash"] for file in _files(entry) if "hash" in file),
     )
     if node.extra:
         package = replace(package, extras=frozenset([node.extra]))
     if "registry" in source:
-        return replace(package, indexes=_registry(source["registry"], document))
+        return replace(package, indexes=index_named(_registry_url(entry, document), entry["name"]))
     return replace(package, url=_direct_url(source, document))
 
 
-def _registry(location: str, document: Document) -> Indexes:
-    """Return an index, or a folder of files."""
+def _registry_url(entry: Table, document: Document) -> str:
+    """Return the URL of an entry's index. A folder that is not beside the lock counts from here, as projects do."""
+    location: str = entry["source"]["registry"]
     if "://" in location:
-        return index_named(location)
-    return Indexes(find_links=(str((document.folder / location).resolve()),), no_index=True)
+        return location
+    beside = document.folder / location
+    if beside.exists():
+        return beside.resolve().as_uri()
+    return document.local_url(location)
+
+
+def _file_urls(entry: Table, document: Document) -> list[str]:
+    """Return the URLs of the files that an entry has on its index."""
+    if "registry" not in entry["source"]:
+        return []
+    urls = []
+    for file in _files(entry):
+        if "url" in file:
+            urls.append(file["url"])
+        elif "path" in file:
+            path = path_of(_registry_url(entry, document)) / file["path"]
+            urls.append(path.resolve().as_uri())
+    return urls
 
 
 def _direct_url(source: Table, document: Document) -> str:
@@ -254,7 +279,7 @@ def _direct_url(source: Table, document: Document) -> str:
         repository = parts._replace(query="", fragment="").geturl()
         return git_url(repository, parts.fragment, subdirectory)
     if source.get("url"):
-        return str(source["url"])
+        return in_subdirectory(source["url"], source.get("subdirectory"))
     return document.local_url(source.get("editable") or source.get("directory") or source["path"])
 
 
