@@ -232,3 +232,16 @@ def test_long_repetitive_text_is_read():
         assert not any(each.relock and each.relock.is_generated(text) for each in all_formats())
     assert name_and_version_of("a-1" * size) is None
     assert from_poetry(" " * size) == [""]
+
+
+@pytest.mark.parametrize(
+    ("filename", "indexes"),
+    [
+        ("lib-1.0-py3-none-any.whl", Indexes("https://index.example", exclusive=True)),
+        ("lib-1.0.tar.gz", Indexes(extra_index_urls=("https://index.example",))),
+    ],
+)
+def test_a_pdm_source_that_claims_a_package(project, filename, indexes):
+    source = '[[tool.pdm.source]]\nname = "own"\nurl = "https://index.example"\ninclude_packages = ["l*"]\n'
+    lock = f'{PDM}{LIB}files = [{{ file = "{filename}", hash = "sha256:aa" }}]\n'
+    assert lib_in(project, lock, source).indexes == indexes

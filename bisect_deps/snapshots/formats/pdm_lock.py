@@ -88,7 +88,7 @@ def _add(entry: Table, sources: list[Table], found: Collector) -> None:
     if package.url:
         found.add(package)
         return
-    indexes = _indexes(normalise(package.name), sources, found)
+    indexes = _indexes(entry, sources, found)
     urls = [_expanded(file["url"], found) for file in entry["files"] if "url" in file]  # with `static_urls`
     # Of several indexes, PDM takes the one that has the locked hashes.
     if urls or (package.hashes and indexes.extra_index_urls):
@@ -120,8 +120,9 @@ def _direct_url(entry: Table, found: Collector) -> str | None:
     return None
 
 
-def _indexes(name: str, sources: list[Table], found: Collector) -> Indexes:
+def _indexes(entry: Table, sources: list[Table], found: Collector) -> Indexes:
     """Return the sources that may serve a package. The one that is named `pypi` replaces the default index."""
+    name = normalise(entry["name"])
     sources = [source for source in sources if source.get("url")]
     claiming = [source for source in sources if _is_among(name, source.get("include_packages", []))]
     serving = claiming or [source for source in sources if not _is_among(name, source.get("exclude_packages", []))]
@@ -134,11 +135,12 @@ def _indexes(name: str, sources: list[Table], found: Collector) -> Indexes:
             index_url = url
         else:
             extra_urls.append(url)
-    if len(claiming) == 1 and links:
+    has_wheels = any(filename.endswith(".whl") for filename in filenames_of(entry))
+    if len(claiming) != 1 or not has_wheels:  # an sdist's build tools may be on another index
+        return Indexes(index_url, tuple(extra_urls), tuple(links))
+    if links:
         return flat_index(links[0])
-    if len(claiming) == 1:
-        return index_named(index_url or extra_urls[0])
-    return Indexes(index_url, tuple(extra_urls), tuple(links))
+    return index_named(index_url or extra_urls[0])
 
 
 def _is_among(name: str, patterns: list[str]) -> bool:
