@@ -23,6 +23,7 @@ from bisect_deps.commands.parts.trials import (
     open_checker,
     open_trials,
 )
+from bisect_deps.index.logins import mask_stored_logins
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
@@ -98,12 +99,15 @@ def _search_on(
 
 def _learn_logins(invocation: Invocation, loaded: Loaded) -> None:
     """Have the passwords in the sides' URLs masked wherever they turn up."""
+    index_urls: list[str | None] = []
     for snapshot in loaded.snapshots.values():
         chosen = snapshot.failed_install.chosen if snapshot.failed_install else ()
         for package in snapshot.packages + chosen:
             indexes = package.indexes
             for url in package.url, indexes.index_url, *indexes.extra_index_urls, *indexes.find_links:
                 invocation.redactor.learn(url or "")
+            index_urls += [indexes.index_url, *indexes.extra_index_urls]
+    mask_stored_logins(index_urls, invocation.uv, invocation.redactor)
 
 
 def _installable(invocation: Invocation, groundwork: Groundwork, loaded: Loaded, side: str) -> Snapshot:

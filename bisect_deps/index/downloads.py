@@ -1,17 +1,20 @@
-"""Downloads a release's file without uv, to learn what the index really serves."""
+"""Downloads files without uv: a release's, to learn what the index really serves, and included requirements."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 
-from bisect_deps.index.logins import find_login
+from bisect_deps.index.logins import Login, find_login
 from bisect_deps.index.network import make_client
+from bisect_deps.index.settings import Settings
 from bisect_deps.index.uv import Uv
+from bisect_deps.model.errors import input_error
 from bisect_deps.model.packages import Indexes
 from bisect_deps.redaction import without_login
 
@@ -22,7 +25,7 @@ class Downloads:
     """Fetches files that these indexes list."""
 
     def __init__(self, uv: Uv, indexes: Indexes) -> None:
-        self._environ = uv.access.environ
+        self._uv = uv
         self._index_urls: Sequence[str] = [*indexes.extra_index_urls, indexes.index_url or "", *indexes.find_links]
 
     def is_served(self, url: str) -> bool:
@@ -42,16 +45,9 @@ class Downloads:
             return False
         return True
 
-    @contextmanager
-    def _opened(self, url: str) -> Iterator[httpx.Response]:
-        auth = None
-        if login := find_login(self._holder_of_login(url), self._environ):
-            auth = httpx.BasicAuth(login.user, login.password)
-        with (
-            make_client(url, self._environ, headers={"Accept-Encoding": "identity"}) as client,
-            client.stream("GET", without_login(url), auth=auth, follow_redirects=True) as response,
-        ):
-            yield response.raise_for_status()
+    def _opened(self, url: str) -> AbstractContextManager[httpx.Response]:
+        environ = self._uv.access.environ
+        return _stream(url, find_login(self._holder_of_login(url), environ, self._uv), environ)
 
     def _holder_of_login(self, url: str) -> str:
         """Return the URL of the index on the file's server, or else the file's own. No other server gets a login."""
@@ -59,6 +55,35 @@ class Downloads:
             if _server_of(index) == _server_of(url):
                 return index
         return url
+
+
+def download(url: str, most_bytes: int) -> bytes:
+    """Fetch a small file that a requirements file includes, with the proxy and certificates that uv would use."""
+    name = without_login(url)
+    environ = Settings.read(os.environ).environ
+    content = bytearray()
+    try:
+        with _stream(url, find_login(url, environ), environ) as response:
+            for block in response.iter_bytes():
+                content += block
+                if len(content) > most_bytes:
+                    raise input_error(name, None, f"is larger than {most_bytes >> 20} MiB")
+    except httpx.HTTPStatusError as error:
+        answer = error.response
+        raise input_error(name, None, f"the server answered {answer.status_code} {answer.reason_phrase}") from None
+    except _FAULTS as error:
+        raise input_error(name, None, f"cannot be fetched: {str(error) or type(error).__name__}") from None
+    return bytes(content)
+
+
+@contextmanager
+def _stream(url: str, login: Login | None, environ: Mapping[str, str]) -> Iterator[httpx.Response]:
+    auth = httpx.BasicAuth(login.user, login.password) if login else None
+    with (
+        make_client(url, environ, headers={"Accept-Encoding": "identity"}) as client,
+        client.stream("GET", without_login(url), auth=auth, follow_redirects=True) as response,
+    ):
+        yield response.raise_for_status()
 
 
 def _server_of(url: str) -> tuple[str, str]:

@@ -87,7 +87,7 @@ class Pages:
         """Wait in short naps, since a command that is interrupted waits for its threads."""
         end = time.monotonic() + seconds
         while time.monotonic() < end:
-            if self._uv._closed:
+            if self._uv.closed:
                 raise BisectError("stopped")
             time.sleep(_NAP)
 

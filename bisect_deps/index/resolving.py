@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -39,12 +39,18 @@ class Wanted:
     prerelease: str | None = None  # as uv's --prerelease takes it
 
 
-def compile_lock(uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: datetime | None) -> str:
+def compile_lock(
+    uv: Uv,
+    interpreter: Interpreter,
+    wanted: Wanted,
+    instant: datetime | None,
+    requirements_of: Callable[[Package], Sequence[str]] = lambda package: (),
+) -> str:
     """Return the resolution as the text of a pylock.toml.
 
-    A release that no longer builds is a finding, and no reason to stop, so it is taken as needing nothing.
+    A release that no longer builds is a finding, and no reason to stop, so `requirements_of` stands in for its build.
     """
-    unbuildable: list[Package] = []
+    unbuildable: dict[Package, Sequence[str]] = {}
     while True:
         reply = _compile(uv, interpreter, wanted, instant, unbuildable)
         undated = {normalise(name) for name in _UNDATED.findall(reply.log)}
@@ -54,7 +60,7 @@ def compile_lock(uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: date
         elif reply.ok:
             return reply.stdout
         elif version and Package(name, version) not in unbuildable:
-            unbuildable.append(Package(name, version))
+            unbuildable[Package(name, version)] = requirements_of(Package(name, version, indexes=wanted.indexes))
         else:
             when = f" as of {timestamp(instant)}" if instant else ""
             what = " ".join([*wanted.files, *wanted.lines[:5]])
@@ -62,7 +68,11 @@ def compile_lock(uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: date
 
 
 def _compile(
-    uv: Uv, interpreter: Interpreter, wanted: Wanted, instant: datetime | None, unbuildable: Sequence[Package]
+    uv: Uv,
+    interpreter: Interpreter,
+    wanted: Wanted,
+    instant: datetime | None,
+    unbuildable: Mapping[Package, Sequence[str]],
 ) -> Reply:
     arguments = ["pip", "compile", "-", "-p", interpreter.executable]
     arguments += ["--format", "pylock.toml", "--no-header"]
@@ -83,9 +93,17 @@ def _compile(
             arguments.append(f"--constraints={translator.readable(file.absolute()).as_uri()}")
         arguments += translator.prerelease_arguments(wanted.prerelease)
         indexes = uv.access.indexes_for(wanted.indexes)
-        return uv.run(arguments, indexes, "\n".join(wanted.lines), settings=needing_nothing(unbuildable))
+        return uv.run(arguments, indexes, "\n".join(wanted.lines), settings=_needing(unbuildable))
 
 
 def needing_nothing(packages: Sequence[Package]) -> Table:
     """Return the settings with which uv takes these releases as having no dependencies, and builds none of them."""
-    return {"dependency-metadata": [{"name": package.name, "version": package.version} for package in packages]}
+    return _needing(dict.fromkeys(packages, ()))
+
+
+def _needing(requirements: Mapping[Package, Sequence[str]]) -> Table:
+    entries = [
+        {"name": package.name, "version": package.version, "requires-dist": list(lines)}
+        for package, lines in requirements.items()
+    ]
+    return {"dependency-metadata": entries}

@@ -18,6 +18,7 @@ from bisect_deps.index.access import Access
 from bisect_deps.index.handing_on import Table, combine
 from bisect_deps.index.process_tree import kill_with_descendants
 from bisect_deps.index.replies import Reply, raise_if_not_a_verdict
+from bisect_deps.index.tether import tethered
 from bisect_deps.index.uv_config import IndexEntries, as_toml, binary_settings
 from bisect_deps.model.binaries import ALL
 from bisect_deps.model.errors import BisectError
@@ -41,7 +42,7 @@ class Uv:
         self.executable = find_uv_bin()  # here, since it is not safe to look for it from several threads at once
         self.undated: set[str] = set()  # packages whose index gives no upload times, which no instant may cut off
         self._running: set[subprocess.Popen[str]] = set()
-        self._closed = False
+        self.closed = False
 
     def run(
         self,
@@ -59,6 +60,7 @@ class Uv:
         environ = {**self.access.environ, "NO_COLOR": "1", "UV_NO_WRAP": "1"}
         environ.pop("VIRTUAL_ENV", None)
         settings = combine(settings or {}, self.access.for_uv)
+        environ.pop("RUST_LOG", None)  # it outranks --verbose, whose log shows the build tools
         if indexes:
             # An install does not merge: uv would pass over a refused login in silence, and take a public namesake.
             if command[1:3] == ["pip", "compile"] and indexes.merged:
@@ -107,7 +109,7 @@ class Uv:
 
     def close(self) -> None:
         """End every run, with the builds that it started, and refuse new ones."""
-        self._closed = True
+        self.closed = True
         for process in list(self._running):
             kill_with_descendants(process)
 
@@ -129,16 +131,16 @@ class Uv:
         return options
 
     def _execute(self, command: Sequence[str], environ: Mapping[str, str], stdin: str, folder: Path | None) -> Reply:
-        if self._closed:
+        if self.closed:
             raise BisectError("stopped")
         program = Path(command[0]).name
         timeout = _TIMEOUT if folder else None  # an install may build for hours
         # The log goes to a file, because a build may leave a daemon behind that keeps a pipe open.
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
+        with tempfile.TemporaryFile("w+", errors="replace") as log, tethered() as mark:
             process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=environ,
+                env={**environ, **mark},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

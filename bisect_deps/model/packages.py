@@ -96,7 +96,7 @@ class Package:
     @property
     def is_local(self) -> bool:
         """A folder on this machine, installed as it stands."""
-        url = self.url or ""
+        url = (self.url or "").partition("#")[0]  # pip freeze adds `#sha256=...` to an archive
         return url.startswith("file:") and not url.endswith((".whl", ".zip", ".tar.gz"))
 
     @property

@@ -68,6 +68,7 @@ def load_recorded_sides(good: str, bad: str, options: Options, uv: Uv, listener:
         return Loaded(pythons, snapshots)
     if depend_on_python:  # and only then, since a pipe can be read just once
         snapshots, _ = _read([good, bad], options, theirs)
+    uv.access = uv.access.with_sources(theirs.markers, options)
     return Loaded(Pythons(theirs), snapshots)
 
 

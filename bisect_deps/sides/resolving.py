@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.releases import Releases
@@ -23,12 +23,13 @@ from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.sides.left_out import tool_left_out
 from bisect_deps.sides.loading import needs_resolving
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
+from bisect_deps.sides.unbuildable import OtherBuilds
 from bisect_deps.snapshots.collector import no_such
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.instants import parse_instant, parse_release
 from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.opening import open_document
-from bisect_deps.snapshots.requirements import allows_prereleases, indexes_of
+from bisect_deps.snapshots.requirements import allows_prereleases, indexes_of, together
 from bisect_deps.snapshots.resolution import ResolvedPackage, read_resolution
 from bisect_deps.snapshots.sides import read_side
 from bisect_deps.snapshots.target import Target
@@ -48,6 +49,7 @@ class Resolver:
     releases: Releases
     now: Callable[[], datetime]
     listener: Listener
+    _instants: list[datetime] = field(default_factory=list)  # that have been resolved, GOOD's first
 
     def side(self, side: str) -> Snapshot:
         """Return what a side of any kind has installed."""
@@ -93,9 +95,10 @@ class Resolver:
         return self.resolve(wanted, file.uploaded + AFTER_UPLOAD[-1])
 
     def resolve(self, wanted: Wanted, instant: datetime | None) -> Snapshot:
+        requirements_of = partial(self._other_builds.requirements_of, earlier=self._instants[:1])
         try:
             with trees_left_clean([project.folder for project in self._projects]):
-                lock = compile_lock(self.uv, self.python, wanted, instant)
+                lock = compile_lock(self.uv, self.python, wanted, instant, requirements_of)
         except Unresolvable as error:
             if _UNKNOWN_EXTRA.search(str(error)):
                 self._refuse_unknown_extras(instant)
@@ -104,6 +107,7 @@ class Resolver:
         packages = tuple(self._as_installed(resolved, wanted.indexes, instant) for resolved in resolution)
         if not instant:
             return Snapshot("now", packages)
+        self._instants.append(instant)
         return Snapshot(timestamp(instant), packages, instant=instant)
 
     @property
@@ -114,6 +118,10 @@ class Resolver:
         with suppress(BisectError):  # a file that we cannot read is refused if a side is resolved from it
             return any(allows_prereleases(document, self.target) for document in self._plain_files)
         return False
+
+    @cached_property
+    def _other_builds(self) -> OtherBuilds:
+        return OtherBuilds(self.releases)
 
     @cached_property
     def _projects(self) -> list[Layout]:
@@ -131,11 +139,11 @@ class Resolver:
 
     @cached_property
     def _wanted(self) -> Wanted:
-        """What the -r files and the project ask for. The first file that names indexes supplies them."""
+        """What the -r files and the project ask for."""
         named = [indexes_of(document, self.target) for document in self._plain_files]
         wanted = Wanted(
             files=tuple(open_document(file).name for file in self.options.requirements if not is_project_file(file)),
-            indexes=next((indexes for indexes in named if indexes != Indexes()), Indexes()),
+            indexes=together(named),
             prerelease="allow" if self.allows_prereleases else self.uv.access.prerelease,
         )
         return with_projects(wanted, self._projects, self.target)

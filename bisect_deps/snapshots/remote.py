@@ -23,7 +23,7 @@ def open_included(location: str, including: Document) -> Document:
 
 
 def _open_url(url: str) -> Document:
-    from bisect_deps.index.downloading import download  # which imports httpx
+    from bisect_deps.index.downloads import download  # which imports httpx
 
     def sibling(relative: str) -> Document:
         return _open_url(urljoin(url, relative))

@@ -19,6 +19,7 @@ _NAMED_REQUIREMENT = re.compile(
     r"""
     [ \t]*
     ( [A-Za-z0-9] (?: \\\r?\n | [^\r\n] )*? )  # from the name on, across continuations,
+    (?<! [ \t] )                               # (looking ahead only once for each run of blanks)
     (?= [ \t]+ (?:\#|--) | [ \t]*\r?$ )        # up to a comment, an option or the end of the line
     """,
     re.VERBOSE | re.MULTILINE,

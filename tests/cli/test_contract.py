@@ -24,7 +24,8 @@ KEYS = {
         confidence output advice notes machine command patch pinned_in applied fix already_failing""",
     "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
-        consumer links proof timeline forward used_at tests metric first_failing first_failing_error forced_by behind""",
+        consumer links proof timeline forward used_at tests metric first_failing
+        first_failing_error forced_by behind""",
     "fix": "form lines moves checked_with files",
     "trial": "changes verdict reused seconds install_seconds log description error value gpus",
     "change": "package change good bad",

@@ -58,10 +58,13 @@ def invoked(options: Options, listener: Listener | None) -> Iterator[Invocation]
         redactor.learn(str(value))
     for login in uv.access.logins.values():
         redactor.learn(f"://{login}@")
+    announcer = Announcer(listener or Listener(), redactor)
+    for note in uv.access.notes:
+        announcer.note(note)
     try:
         # uv is closed first, since the other parts wait for threads that wait for it.
         with ExitStack() as cleanup, closing(uv):
-            yield Invocation(options, environ, uv, redactor, Announcer(listener or Listener(), redactor), cleanup)
+            yield Invocation(options, environ, uv, redactor, announcer, cleanup)
     except BisectError as error:
         raise BisectError(redactor(str(error))) from None
     except OSError as error:

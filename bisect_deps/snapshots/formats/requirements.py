@@ -69,6 +69,7 @@ def read_requirements(document: Document, target: Target) -> Snapshot:
     for name, package in found.packages.items():
         if not package.url:
             found.packages[name] = replace(package, indexes=reader.indexes)
+    found.notes += reader.notes
     if reader.python:
         found.facts["Python"] = reader.python
     return found.snapshot()

@@ -26,7 +26,7 @@ def settings_key(purpose: str, check: Check, options: Options, host: Host, base:
     """Return all that changes a verdict, other than the mix and the user's files."""
     variables = {*_ALWAYS_MATTER, *_VARIABLE.findall(" ".join(commands_of(check, options)))}
     base_versions = {name: contents.version for name, contents in base.items()}
-    return {
+    key: dict[str, object] = {
         "purpose": purpose,
         "check": asdict(check),
         "python": [host.interpreter.executable, host.interpreter.version, base_versions],
@@ -34,6 +34,9 @@ def settings_key(purpose: str, check: Check, options: Options, host: Host, base:
         "gpus": options.gpus_in_a_trial,
         "flaky": options.flaky,
     }
+    if builds := host.access.build_settings:  # left out where there are none, so that older journals resume
+        key["builds"] = builds
+    return key
 
 
 def plan_key(plan: Mix, installed: Installed) -> str:

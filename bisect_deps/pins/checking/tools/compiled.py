@@ -82,7 +82,7 @@ class UvCompiled(CompiledLock):
 
     def _compile(self, arguments: list[str]) -> None:
         workshop = self.workshop
-        known = workshop.uv.access.indexes_for(self.indexes)
+        known = workshop.uv.access.plain_indexes_for(self.indexes)
         environ = workshop.environ
         if known.index_url:
             environ["UV_DEFAULT_INDEX"] = known.index_url
@@ -115,7 +115,7 @@ class PipToolsCompiled(CompiledLock):
 
     def _compile(self, arguments: list[str]) -> None:
         assert self.program
-        known = self.workshop.uv.access.indexes_for(Indexes())
+        known = self.workshop.uv.access.plain_indexes_for(Indexes())
         variables = {
             "PIP_NO_INPUT": "1",
             "PIP_INDEX_URL": known.index_url or "",

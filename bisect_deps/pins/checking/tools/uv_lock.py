@@ -68,7 +68,7 @@ class UvLock(Locker):
     def _index_variables(self, old: str) -> dict[str, str]:
         """Name the indexes that uv would not find in its own settings."""
         access = self.workshop.uv.access
-        known = access.indexes_for(self.project.indexes)
+        known = access.plain_indexes_for(self.project.indexes)
         variables = {}
         registries = set(_REGISTRY.findall(old))
         if known.index_url and (access.asked.index_url or not self.project.indexes.index_url):
