@@ -43,6 +43,7 @@ from bisect_deps.search.problem import Problem
 from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.loading import Loaded, load_recorded_sides
 from bisect_deps.sides.localising import with_mirror, with_project
+from bisect_deps.sides.locating import with_files_located
 from bisect_deps.sides.preparing import Preparer
 from bisect_deps.sides.pythons import Pythons
 from bisect_deps.sides.revisions import revision_of
@@ -116,7 +117,8 @@ def _installable(invocation: Invocation, groundwork: Groundwork, loaded: Loaded,
     for note in snapshot.notes:
         invocation.announcer.note(note)
     snapshot = with_project(snapshot, invocation.options.project, groundwork.store.base, invocation.announcer)
-    return with_mirror(snapshot, invocation.uv)
+    snapshot = with_mirror(snapshot, invocation.uv)
+    return with_files_located(snapshot, groundwork.resolver.releases, invocation.announcer)
 
 
 def _problem(invocation: Invocation, groundwork: Groundwork, good: Snapshot, bad: Snapshot) -> Problem | None:

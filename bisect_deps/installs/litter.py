@@ -34,4 +34,4 @@ def _is_setuptools_own(path: Path) -> bool:
         return False
     if path.name == "build":
         return all(_IN_BUILD_FOLDER.fullmatch(each.name) for each in path.iterdir())
-    return (path / "PKG-INFO").is_file()
+    return True

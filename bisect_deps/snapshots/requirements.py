@@ -34,7 +34,7 @@ _HASH = re.compile(r"hash[= ]\s*(\w+:[0-9a-fA-F]+)")
 _LOCATION = re.compile(
     r"""
     [./~] | [\w.-]+/                   # a path
-    | [\w+]+:// | file:                # a URL
+    | [\w+]+:// | file: | git\+        # a URL
     | [\w.+-]+\.(whl|tar\.gz|zip)\b    # an archive in this folder
     """,
     re.VERBOSE,

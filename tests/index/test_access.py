@@ -100,7 +100,7 @@ def test_a_public_namesake_is_never_taken_for_a_private_package(index, project, 
 
 
 def test_index_url_stands_in_for_a_default_index_that_the_lock_names(three_releases, index, monkeypatch):
-    default = three_releases.folder.as_uri()
+    default = f"{index.url}/elsewhere"
     monkeypatch.setattr("bisect_deps.index.uv.Uv.default_index", default)
     entry = f'[[packages]]\nname = "lib"\nversion = "1.0"\nindex = "{default}"\n'
     three_releases.write("good.lock", f'lock-version = "1.0"\n{entry}')
