@@ -204,6 +204,25 @@ def test_a_pdm_lock_without_markers_is_walked(project, pyproject, groups, names)
 
 
 @pytest.mark.parametrize(
+    ("chosen", "names"),
+    [
+        ({}, "default dev docs fast slow"),
+        ({"extras": ("fast",)}, "default dev docs fast"),
+        ({"groups": ("dev",)}, "default dev"),
+        ({"groups": ("docs",), "extras": ("fast",)}, "default docs fast"),
+        ({"groups": ("dev",), "all_extras": True}, "default dev fast slow"),
+        ({"groups": ("dev",), "all_groups": True}, "default dev docs"),
+    ],
+)
+def test_naming_one_of_pdms_development_groups_leaves_out_the_others(project, chosen, names):
+    groups = ["default", "dev", "docs", "fast", "slow"]
+    lock = f'[metadata]\ngroups = {groups}\nlock_version = "4.5.0"\n'
+    lock += "".join(entry(group, f'groups = ["{group}"]') for group in groups)
+    pyproject = "[dependency-groups]\ndev = []\n[tool.pdm.dev-dependencies]\ndocs = []\n"
+    assert names_in(project, lock, pyproject, **chosen) == names
+
+
+@pytest.mark.parametrize(
     ("more", "pyproject"),
     [
         ("", '[tool.poetry.dependencies]\nlib = "*"\nwin = { version = "*", platform = "win32" }\n'),

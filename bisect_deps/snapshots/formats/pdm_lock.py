@@ -49,12 +49,10 @@ def read(document: Document, target: Target) -> Snapshot:
     found = Collector(document)
     found.warn_of_unknown("group", asked, locked)
 
-    # Told nothing, PDM installs every locked group; told some, those and the project's development groups.
-    installed = locked
+    installed = locked  # as with a plain `pdm sync`
     if asked:
         development = [*project.get("dependency-groups", {}), *settings.get("dev-dependencies", {})]
-        installed = {"default", *asked, *map(normalise, development)}
-        installed.update(target.extras_among(locked))  # what is locked and no development group is an extra
+        installed = _chosen_groups(locked, set(map(normalise, development)), target)
     entries = _entries_with_files(document.toml)
     if not any("groups" in entry for entry in entries):  # then the markers are on the dependencies
         entries = reached_entries(entries, project, installed, target, found)
@@ -64,6 +62,14 @@ def read(document: Document, target: Target) -> Snapshot:
         if in_a_group and normalise(entry["name"]) not in excluded and target.applies(entry.get("marker")):
             _add(entry, settings.get("source", []), found)
     return found.snapshot()
+
+
+def _chosen_groups(locked: set[str], development: set[str], target: Target) -> set[str]:
+    """Return what `pdm sync -G ...` installs. Every development group comes along, unless some are named."""
+    chosen = {"default", *target.groups, *target.extras}
+    if target.all_groups or not chosen & development:
+        chosen |= development
+    return chosen.union(target.extras_among(locked - development))
 
 
 def _entries_with_files(lock: Table) -> list[Table]:
