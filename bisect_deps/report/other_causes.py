@@ -102,6 +102,12 @@ def _shortfall(seen: Sightings, options: Options) -> str | None:
     """Say why the canary never got to test GOOD, if that is what its failure shows."""
     if seen.failure and seen.failure.stage is Stage.INSTALL:
         name = seen.failure.package
+        if seen.failed_install and seen.failed_install.package == name:
+            return (
+                f"BAD's log ends in {seen.failed_install.description}, which fails here for GOOD too "
+                f"({seen.failure.message}). GOOD's build may have used older tools: give an earlier date as GOOD, and "
+                "-r. Otherwise, check that this machine has what the build needs."
+            )
         return (
             f"GOOD's {name} failed to build or install here, so the canary never ran. Install what its build needs, "
             "or choose a --python for which it has a wheel."

@@ -1,5 +1,7 @@
 """Sides that do not show all that was installed: failed installs, freezes and conda exports."""
 
+import pytest
+
 from tests.project import python
 
 BUILD = "import builder\nassert builder.VERSION != '2.0', 'too new'"
@@ -18,6 +20,20 @@ def test_a_failed_install_is_searched_with_the_build_tools_of_the_logs_times(ind
     result = project.bisect(python("import app, lib"), "green.log", "red.log")
     assert [(each.package, each.first_bad) for each in result.culprits] == [("builder", "2.0")]
     assert {change.package for change in result.changes} == {"app", "builder", "extra"}
+
+
+@pytest.mark.parametrize(
+    ("builder", "advice"),
+    [("1.0", "which did not fail here"), ("2.0", "which fails here for GOOD too (lib fails to install")],
+)
+def test_a_failed_install_is_tried_though_both_sides_build_with_the_same_tools(index, project, builder, advice):
+    index.release("builder", builder, day="2023-01-01")
+    index.source_release("lib", "1.0", tools=["builder"], build=BUILD, day="2024-01-01")
+    project.write("green.log", "Successfully installed lib-1.0\n")
+    project.write("red.log", "Collecting lib\n  Downloading lib-1.0.tar.gz\nerror: metadata-generation-failed\n")
+    result = project.bisect(python("import lib"), "green.log", "red.log")
+    assert not result.culprits
+    assert advice in result.advice
     assert not [note for note in result.notes if note.startswith("warning")]
 
 

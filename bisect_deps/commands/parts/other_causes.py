@@ -142,6 +142,11 @@ class OtherCauses:
                 return seen
         elif self._searched.ending is not Ending.IDENTICAL:
             return seen
+        elif seen.failed_install and self._runs.are_possible:
+            # Equal sides have not run, and the install may well fail on both.
+            failure = self._as_searched().signature
+            if failure and failure.stage is Stage.INSTALL:
+                return replace(seen, failure=failure)
         old_code = self._searched.old_code
         if not old_code or not self._runs.are_possible:
             return seen
