@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bisect_deps.model.errors import input_error
 from bisect_deps.pins.editor import Editor
 from bisect_deps.pins.editors import all_editors
+from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.recognition import relock_command
 from bisect_deps.textfile import read_text
 
@@ -28,6 +30,17 @@ def locks_beside(path: Path) -> Iterator[tuple[Path, str]]:
             continue
         if command := relock_command(lock):
             yield lock, command
+
+
+def locks_made_stale(edited: Iterable[Path]) -> dict[Path, str]:
+    """Return the locks that edits of these files outdate, with their commands. A workspace's are at its root."""
+    locks: dict[Path, str] = {}
+    for path in edited:
+        source = Path(os.path.abspath(path))
+        locks.update(locks_beside(source))
+        if source.name == "pyproject.toml":
+            locks.update(locks_beside(Layout(source).workspace.pyproject))
+    return locks
 
 
 def _editor_class(path: Path) -> type[Editor]:

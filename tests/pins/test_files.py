@@ -142,3 +142,10 @@ def test_a_lock_belongs_to_the_file_that_it_is_generated_from(project):
     lock = project.write("uv.lock", UV_LOCK)
     assert list(files.locks_beside(project.write("pyproject.toml", PROJECT))) == [(lock, "uv lock")]
     assert list(files.locks_beside(project.write("requirements.in", "app\n"))) == []
+
+
+def test_an_edit_of_a_workspaces_member_outdates_the_lock_at_the_root(project):
+    lock = project.write("uv.lock", UV_LOCK)
+    project.write("pyproject.toml", '[tool.uv.workspace]\nmembers = ["core"]\n')
+    assert files.locks_made_stale([project.write("core/pyproject.toml", PROJECT)]) == {lock.absolute(): "uv lock"}
+    assert files.locks_made_stale([project.write("example/pyproject.toml", PROJECT)]) == {}

@@ -13,7 +13,7 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.pins.edited_file import EditedFile
 from bisect_deps.pins.editor import CannotEdit
 from bisect_deps.pins.edits import Edits
-from bisect_deps.pins.files import locks_beside
+from bisect_deps.pins.files import locks_made_stale
 from bisect_deps.pins.merging import merged_with_disk
 from bisect_deps.pins.patch import make_patch
 from bisect_deps.textfile import write_atomically
@@ -34,10 +34,9 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
         lock = EditedFile(path)
         lock.replace_content(content)
         files.append(lock)
-    for editor in edits.changed:
-        for path, command in locks_beside(editor.path):
-            if path.resolve() not in relocked:
-                announcer.note(_about_stale_lock(path, command, was_asked=options.relock))
+    for path, command in locks_made_stale(editor.path for editor in edits.changed).items():
+        if path.resolve() not in relocked:
+            announcer.note(_about_stale_lock(path, command, was_asked=options.relock))
     try:
         files = [merged_with_disk(file) for file in files]
     except CannotEdit as error:
