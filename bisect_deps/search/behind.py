@@ -23,15 +23,18 @@ def prove_with_blockers(hunt: Hunt) -> list[Cause]:
         in_front = prove_with_blockers(_hunt_on(hunt, blocked.in_front))
         if _only_follows(blocked.step, in_front):
             return in_front
-        cause = _cause_behind(hunt, blocked.step)
+        return _joined(hunt, in_front, _cause_behind(hunt, blocked.step))
 
-    # The release where the failure begins may be older than BAD's, and ask for less.
-    freed = _without(hunt, cause, in_front)
-    verdict = hunt.tester.verdict(freed, hunt.target) if freed else None
-    if verdict is Verdict.PASS:
-        return in_front
-    if freed and verdict is Verdict.FAIL and freed != hunt.graph.end:
-        return [*in_front, *prove_causes(Hunt.of(freed, hunt.target, hunt.tester, hunt.catalogue, hunt.sources))]
+
+def _joined(hunt: Hunt, in_front: list[Cause], cause: Cause) -> list[Cause]:
+    """Add the cause. Its first bad release may ask for less than BAD's, and then it can be tested alone after all."""
+    if freed := _without(hunt, cause, in_front):
+        verdict = hunt.tester.verdict(freed, hunt.target)
+        if verdict is Verdict.PASS:  # so it does no harm of its own
+            return in_front
+        if verdict is Verdict.FAIL and freed != hunt.graph.end:
+            on_its_own = Hunt.of(freed, hunt.target, hunt.tester, hunt.catalogue, hunt.sources)
+            return [*in_front, *prove_causes(on_its_own)]
     first, *others = in_front
     return [replace(first, behind_it=(*first.behind_it, cause)), *others]
 

@@ -46,13 +46,13 @@ def search_between(problem: Problem, sources: Sources, make_judge: MakeJudge) ->
 
 def _attempt(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     early_answer = check_sides(tester)
-    collisions.check_sides(tester)
+    collisions.confirm_sides(tester)
     if early_answer:
         return early_answer
     try:
         return _explain(tester, catalogue, sources)
     except Stuck as stuck:
-        collisions.check_each_failure(tester)
+        collisions.confirm_each_failure(tester)
         return Answer(Ending.STUCK, tester.judge.sides, tester.judge, stuck.reason, suspects=stuck.suspects)
 
 
@@ -98,9 +98,9 @@ def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     causes = doubts.drop_harmless(tester, catalogue, explanation.causes)
     doubts.check_predictions(tester, catalogue, causes)
     remedies, fixed = prescribe(tester, catalogue, causes, sources)
-    collisions.check_causes(tester, causes)
+    collisions.confirm_causes(tester, causes)
     if not fixed:
-        collisions.check_each_failure(tester)
+        collisions.confirm_each_failure(tester)
 
     decisive = [mix for cause in causes for mix in (cause.edge.passing, cause.edge.failing)]
     tester.settle([mix for mix in decisive if tester.judge.log.of(mix)], firm=True)  # the others ran narrowed

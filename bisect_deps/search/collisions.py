@@ -25,7 +25,7 @@ class Collided(Exception):
     """A failure did not hold alone. The runs that were not alone no longer count."""
 
 
-def check_sides(tester: Tester) -> None:
+def confirm_sides(tester: Tester) -> None:
     """Repeat a side alone if its failure would end the search, or sounds like a collision."""
     good, bad = tester.judge.sides
     _confirm(tester, [good], None)
@@ -34,16 +34,16 @@ def check_sides(tester: Tester) -> None:
         _confirm(tester, [bad], failure)
 
 
-def check_causes(tester: Tester, causes: Sequence[Cause]) -> None:
+def confirm_causes(tester: Tester, causes: Sequence[Cause]) -> None:
     """See each failure that the answer will name in a trial that had the machine to itself."""
     for cause in causes:
         _confirm(tester, [mix for mix in (cause.edge.failing, cause.alone) if mix], cause.signature)
         for mix in cause.otherwise:
             _confirm(tester, [mix], cause.signature)
-        check_causes(tester, cause.behind_it)
+        confirm_causes(tester, cause.behind_it)
 
 
-def check_each_failure(tester: Tester) -> None:
+def confirm_each_failure(tester: Tester) -> None:
     """Before giving up, see each kind of failure alone, in case collisions are why the verdicts made no sense."""
     newest_first: dict[Signature, list[Mix]] = {}
     for mix in reversed(tester.judge.log.mixes):
