@@ -11,7 +11,8 @@ from bisect_deps.model.options import Options
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.redaction import Redactor
 from bisect_deps.sides.comparing import comparable, unsearched
-from bisect_deps.sides.loading import needs_resolving, target_for
+from bisect_deps.sides.kinds import needs_resolving
+from bisect_deps.sides.loading import target_for
 from bisect_deps.sides.pythons import choose_pythons
 from bisect_deps.snapshots.sides import read_side
 

@@ -161,6 +161,9 @@ class Options:
         Section.SEARCH, "N", "Devices in a slot. Default: 1.", kind=Kind.COUNT, recorded=True
     )
     backend: str | None = option(Section.SEARCH, "local|ray", "Where trials run.", choices=("local", "ray"))
+    remote: bool = flag(
+        Section.SEARCH, "Build no venv: the canary installs $BISECT_DEPS_LOCK itself, somewhere else.", recorded=True
+    )
 
     state_dir: str | None = option(
         Section.STATE,

@@ -13,8 +13,8 @@ from bisect_deps.index.uv import Uv
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, names_in
 from bisect_deps.model.snapshots import Snapshot
+from bisect_deps.sides.kinds import needs_resolving
 from bisect_deps.sides.pythons import Pythons, choose_pythons, find_python
-from bisect_deps.snapshots.instants import is_instant, parse_release
 from bisect_deps.snapshots.sides import read_side
 from bisect_deps.snapshots.target import Target
 
@@ -23,11 +23,6 @@ from bisect_deps.snapshots.target import Target
 class Loaded:
     pythons: Pythons
     snapshots: Mapping[str, Snapshot]  # by the user's word for the side; none for a side that has to be resolved
-
-
-def needs_resolving(side: str) -> bool:
-    """Whether the side is an instant or a release, and not a record of what was installed."""
-    return is_instant(side) or parse_release(side) is not None
 
 
 def target_for(options: Options, pythons_markers: Callable[[], Mapping[str, str]]) -> Target:

@@ -20,8 +20,8 @@ from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Indexes, Package
 from bisect_deps.model.snapshots import Snapshot
+from bisect_deps.sides.kinds import needs_resolving
 from bisect_deps.sides.left_out import tool_left_out
-from bisect_deps.sides.loading import needs_resolving
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
 from bisect_deps.sides.unbuildable import OtherBuilds
 from bisect_deps.snapshots.collector import no_such
