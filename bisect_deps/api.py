@@ -21,8 +21,12 @@ from bisect_deps.textfile import write_atomically
 from bisect_deps.trials.recipes import Recipe, all_recipes, find_recipe
 
 
-def bisect(good: PathLike, bad: PathLike, *, listener: Listener | None = None, **options: Any) -> Result:
+def bisect(
+    good: PathLike | None = None, bad: PathLike | None = None, *, listener: Listener | None = None, **options: Any
+) -> Result:
     """Find the release that broke the canary between two sides.
+
+    Without `bad`, that side is the working tree. Without either, both are found in the repository.
 
     The options are those of the command line, with underscores; `-r` is `requirements`. A repeatable option takes one
     value or several. Raises `BisectError` where the command exits 2. Every other ending is a `Result`.
@@ -31,17 +35,17 @@ def bisect(good: PathLike, bad: PathLike, *, listener: Listener | None = None, *
     _require_posix()
     from bisect_deps.commands import bisect as command
 
-    result = command.bisect(str(good), str(bad), chosen, listener)
+    result = command.bisect(_word(good), _word(bad), chosen, listener)
     _write_outputs(result, chosen)
     return result
 
 
-def diff(good: PathLike, bad: PathLike, **options: Any) -> Diff:
-    """List what changed between two sides. Installs nothing."""
+def diff(good: PathLike | None = None, bad: PathLike | None = None, **options: Any) -> Diff:
+    """List what changed between two sides, which may be left out as for `bisect`. Installs nothing."""
     chosen = _checked(options)
     from bisect_deps.commands import diff as command
 
-    result = command.diff(str(good), str(bad), chosen)
+    result = command.diff(_word(good), _word(bad), chosen)
     if chosen.json:
         _write(chosen.json, to_json(result))
     return result
@@ -63,6 +67,12 @@ def recipes(name: str | None = None) -> list[Recipe]:
     if name:
         return [find_recipe(name.partition(":")[0])]
     return all_recipes()
+
+
+def _word(side: PathLike | None) -> str | None:
+    if side is None:
+        return None
+    return str(side)
 
 
 def _require_posix() -> None:

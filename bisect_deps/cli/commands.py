@@ -22,6 +22,7 @@ from bisect_deps.report.diff_table import diff_table
 # \b tells click not to wrap the paragraph that follows.
 EXAMPLES = """\b
 Examples:
+  bisect-deps --canary pytest
   bisect-deps good.lock bad.lock --canary "python -c 'import app'"
   bisect-deps HEAD~1:uv.lock uv.lock --recipe pytest:tests/smoke --apply
   bisect-deps green.log red.log --gpus all --recipe cuda-ipc
@@ -54,7 +55,7 @@ class RunByDefault(click.Group):
     cls=RunByDefault,
     epilog=EXAMPLES,
     options_metavar="",
-    subcommand_metavar="GOOD BAD --canary CMD [OPTIONS]",
+    subcommand_metavar="[GOOD [BAD]] --canary CMD [OPTIONS]",
     context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
@@ -62,17 +63,18 @@ class RunByDefault(click.Group):
 def program(ctx: click.Context) -> None:
     """Find the one dependency release that broke the canary, prove it, and pin it.
 
-    A side, GOOD or BAD, is a lockfile, REV:path in git, a CI log, a venv's folder, a date (with -r), or pkg==version.
+    A side, GOOD or BAD, is a lockfile, a git revision or REV:path, a CI log, a venv's folder, a date, or pkg==version.
+    Given GOOD alone, BAD is the working tree. Given neither, both are found in the repository.
     """
     if ctx.invoked_subcommand != recipes.name:  # it has no options, so a mistake in the defaults need not stop it
         ctx.default_map = defaults_by_command()
 
 
 @program.command(cls=SectionedCommand, params=options_of(Command.RUN), epilog=EXAMPLES)
-@click.argument("good", type=UNCHECKED_PATH)
-@click.argument("bad", type=UNCHECKED_PATH)
+@click.argument("good", type=UNCHECKED_PATH, required=False)
+@click.argument("bad", type=UNCHECKED_PATH, required=False)
 @click.pass_context
-def run(ctx: click.Context, /, good: str, bad: str, **values: Any) -> None:
+def run(ctx: click.Context, /, good: str | None, bad: str | None, **values: Any) -> None:
     """Find the culprit. This is the default command."""
     for name in _outranked(ctx, Family.CHECK):
         values[name] = None
@@ -80,9 +82,9 @@ def run(ctx: click.Context, /, good: str, bad: str, **values: Any) -> None:
 
 
 @program.command(cls=SectionedCommand, params=options_of(Command.DIFF))
-@click.argument("good", type=UNCHECKED_PATH)
-@click.argument("bad", type=UNCHECKED_PATH)
-def diff(good: str, bad: str, **values: Any) -> None:
+@click.argument("good", type=UNCHECKED_PATH, required=False)
+@click.argument("bad", type=UNCHECKED_PATH, required=False)
+def diff(good: str | None, bad: str | None, **values: Any) -> None:
     """List what changed. Installs nothing."""
     click.echo(diff_table(api.diff(good, bad, **values)), err=_stdout_is_taken(values))
 

@@ -15,6 +15,7 @@ from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
 from bisect_deps.commands.parts.red_log import RedLogWatch
 from bisect_deps.commands.parts.sources import evidence_for, sources_for
+from bisect_deps.commands.parts.stepping_back import Attempt, SteppingBack
 from bisect_deps.commands.parts.trials import (
     Groundwork,
     TrialParts,
@@ -41,6 +42,8 @@ from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fallbacks import search
 from bisect_deps.search.problem import Problem
 from bisect_deps.sides.comparing import comparable, unsearched
+from bisect_deps.sides.finding.choosing import Choice, choices
+from bisect_deps.sides.kinds import is_dated
 from bisect_deps.sides.loading import Loaded, load_recorded_sides
 from bisect_deps.sides.localising import with_mirror, with_project
 from bisect_deps.sides.locating import with_files_located
@@ -53,24 +56,33 @@ from bisect_deps.trials.pools.gpus import Driver
 from bisect_deps.trials.refusals import refuse_other_pythons, why_the_trial_went_unused
 
 
-def bisect(good_side: str, bad_side: str, options: Options, listener: Listener | None) -> Result:
+def bisect(good_side: str | None, bad_side: str | None, options: Options, listener: Listener | None) -> Result:
     check = check_for(options)
     with invoked(options, listener) as invocation:
-        loaded = load_recorded_sides(good_side, bad_side, options, invocation.uv, invocation.announcer)
-        _learn_logins(invocation, loaded)
-        check_named_files(options)
-        search_on = partial(_search_on, invocation, check, loaded, good_side, bad_side)
-        searched = search_on(loaded.pythons)
+        stepping_back = SteppingBack(invocation, partial(_attempt, check))
+        attempt = stepping_back.best_attempt(choices(good_side, bad_side, options))
+        choice, searched = attempt.choice, attempt.searched
         result = searched.result
         if result.outcome in (Outcome.NOT_REPRODUCED, Outcome.NO_CHANGES):
-            result = OtherCauses(invocation, searched).explain(search_on)
-        result = searched.extra_runs.added_to(result)
+            result = OtherCauses(attempt.invocation, searched).explain(attempt.search_on)
+        for journal in invocation.journals:  # only now, so that `now` is one instant for every attempt
+            journal.finish()
+        result = stepping_back.with_other_runs(searched.extra_runs.added_to(result), attempt)
         return replace(
             result,
             unsearched=invocation.redactor.everywhere(unsearched(searched.good.snapshot, searched.bad.snapshot)),
-            command=invocation.redactor(command_line(good_side, bad_side, options)),
+            command=invocation.redactor(command_line(choice.good, choice.bad, choice.options)),
             notes=invocation.announcer.notes,
         )
+
+
+def _attempt(check: Check, invocation: Invocation, choice: Choice) -> Attempt:
+    options = invocation.options
+    loaded = load_recorded_sides(choice.good, choice.bad, options, invocation.uv, invocation.announcer)
+    _learn_logins(invocation, loaded)
+    check_named_files(options)
+    search_on = partial(_search_on, invocation, check, loaded, choice.good, choice.bad)
+    return Attempt(choice, invocation, search_on(loaded.pythons), search_on)
 
 
 def _search_on(
@@ -94,7 +106,6 @@ def _search_on(
         searched = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side, searched)
     if searched.unused and left_out:  # that is why the canary ran from elsewhere
         searched = replace(searched, unused=left_out)
-    groundwork.journal.finish()
     return searched
 
 
@@ -188,7 +199,10 @@ class _Bisection:
             judge=answer.judge,
             runs_left=fixing.MOST_EXTRA_RUNS if invocation.options.asks_for_edit else 0,
         )
-        found = fixing.find_edit(invocation, verifier, bad_side)
+        options = invocation.options
+        if is_dated(bad_side):  # the edit may go in the files that were resolved, whether or not -r named them
+            options = replace(options, requirements=self._groundwork.resolver.requirements_files)
+        found = fixing.find_edit(replace(invocation, options=options), verifier, bad_side)
         trials.scheduler.stop()
         if isinstance(found, fixing.NoEdit):
             result = self._describe(answer, conclusions.culprits(answer, None))

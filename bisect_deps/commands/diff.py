@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 
 from bisect_deps.model.diffs import Diff, ListedChange
@@ -11,6 +12,7 @@ from bisect_deps.model.options import Options
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.redaction import Redactor
 from bisect_deps.sides.comparing import comparable, unsearched
+from bisect_deps.sides.finding.choosing import choices
 from bisect_deps.sides.kinds import needs_resolving
 from bisect_deps.sides.loading import target_for
 from bisect_deps.sides.pythons import choose_pythons
@@ -20,7 +22,15 @@ _PYTHON_VERSION = re.compile(r"(?:python)?(?P<minor>3\.\d+)(?P<patch>\.\d+)?")  
 _LATEST_PATCH = ".99"
 
 
-def diff(good: str, bad: str, options: Options) -> Diff:
+def diff(good: str | None, bad: str | None, options: Options) -> Diff:
+    choice = choices(good, bad, options)[0]
+    found = _diff(choice.good, choice.bad, choice.options)
+    if not choice.notes:
+        return found
+    return replace(found, notes=[*map(Redactor(), choice.notes), *found.notes])
+
+
+def _diff(good: str, bad: str, options: Options) -> Diff:
     if needs_resolving(good) or needs_resolving(bad):
         return _resolved_diff(good, bad, options)
     target = target_for(options, lambda: _pythons_markers(options))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from bisect_deps.model.packages import normalise
 from bisect_deps.model.snapshots import Snapshot
-from bisect_deps.snapshots.layout import Layout, listed
-from bisect_deps.snapshots.requirement_lines import NAME
+from bisect_deps.sides.finding.parts import Part, groups_and_extras
+from bisect_deps.snapshots.layout import Layout
 
 _WORD_BREAK = re.compile(r"[\s;&|()'\"]+")
 
@@ -20,7 +20,7 @@ def tool_left_out(canary: str, side: Snapshot, projects: Sequence[Layout]) -> st
     lacking = [word for word in _WORD_BREAK.split(canary) if normalise(word) not in installed]
     for word in lacking:
         for project in projects:
-            options = [option for option, lines in _parts(project) if normalise(word) in _names(lines)]
+            options = [_option_for(part) for part in groups_and_extras(project) if part.has(normalise(word))]
             if options:
                 return (
                     f"The canary names {word}, which the trials lack: of the groups and extras in "
@@ -30,16 +30,5 @@ def tool_left_out(canary: str, side: Snapshot, projects: Sequence[Layout]) -> st
     return None
 
 
-def _parts(project: Layout) -> Iterator[tuple[str, list[str]]]:
-    """Yield the option that chooses each group and extra, with its requirements."""
-    for group in project.groups:
-        lines = [*listed(group, project.document.get("dependency-groups", {})), *project.group_lines([group], None)]
-        if group == "dev":
-            lines += project.settings("uv").get("dev-dependencies", [])
-        yield f"`--group {group}`", lines
-    for extra in project.extras:
-        yield f"`--extra {extra}`", project.extra_lines(extra, None)
-
-
-def _names(lines: Iterable[str]) -> set[str]:
-    return {normalise(name[0]) for line in lines if (name := re.match(NAME, line))}
+def _option_for(part: Part) -> str:
+    return f"`--{part.kind.name.lower()} {part.name}`"

@@ -17,10 +17,10 @@ from bisect_deps.search.problem import Problem
 from bisect_deps.sides.build_tools import with_build_tools
 from bisect_deps.sides.comparing import comparable, new_failed_install
 from bisect_deps.sides.completing import Completer
+from bisect_deps.sides.kinds import is_dated
 from bisect_deps.sides.own_build import with_own_build_tools
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.sides.waypoints import Waypoints
-from bisect_deps.snapshots.instants import is_instant
 
 AFTER_YOUNGEST_RELEASE = timedelta(hours=1)
 
@@ -45,7 +45,7 @@ class Preparer:
             sides = self._completer.with_needs_of_new_releases(sides, self._instant_of_bad(bad))
             sides = self._with_failed_build_dated(sides, failed, good, bad)
         sides = self._with_files_of_their_day(sides, good, bad)
-        if good.instant and is_instant(good.source):
+        if good.instant and is_dated(good.source):
             sides = with_own_build_tools(sides, good.instant, self._instant_of_bad(bad), self._store, self._listener)
         sides = self._with_build_tools(sides)
         sides = self._with_hidden_tools(sides, good, bad)
@@ -122,7 +122,7 @@ class Preparer:
         )
         named = sides.bad.named(failed.package or "")
         may_be_the_project = not named or named.is_local
-        if may_be_the_project and not is_instant(good.source):  # with a date for GOOD, it is always built twice
+        if may_be_the_project and not is_dated(good.source):  # with a date for GOOD, it is always built twice
             return with_own_build_tools(sides, then, later, self._store, self._listener)
         return sides
 

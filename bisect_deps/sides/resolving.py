@@ -1,4 +1,4 @@
-"""Resolves the sides that are an instant or a release."""
+"""Resolves the sides that are an instant, a revision or a release."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property, partial
+from pathlib import Path
 
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.releases import Releases
@@ -17,12 +18,17 @@ from bisect_deps.installs.installer import extras_of_build
 from bisect_deps.installs.litter import trees_left_clean
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
-from bisect_deps.model.options import Options
+from bisect_deps.model.options import Options, names_in
 from bisect_deps.model.packages import Indexes, Package
+from bisect_deps.model.revisions import Revision
 from bisect_deps.model.snapshots import Snapshot
-from bisect_deps.sides.kinds import needs_resolving
+from bisect_deps.sides.finding.locks import project_folder
+from bisect_deps.sides.finding.own_requirements import own_requirements
+from bisect_deps.sides.kinds import is_revision, needs_resolving
 from bisect_deps.sides.left_out import tool_left_out
+from bisect_deps.sides.old_requirements import old_tree
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
+from bisect_deps.sides.revisions import date_of, revision_of
 from bisect_deps.sides.unbuildable import OtherBuilds
 from bisect_deps.snapshots.collector import no_such
 from bisect_deps.snapshots.document import Document
@@ -50,6 +56,7 @@ class Resolver:
     now: Callable[[], datetime]
     listener: Listener
     _instants: list[datetime] = field(default_factory=list)  # that have been resolved, GOOD's first
+    _more_lines: tuple[str, ...] = ()  # requirements that no option names
 
     def side(self, side: str) -> Snapshot:
         """Return what a side of any kind has installed."""
@@ -58,27 +65,35 @@ class Resolver:
         self.listener.working(f"resolving {side}")
         if release := parse_release(side):
             snapshot = self.with_release(release)
-        elif self.options.requirements or self._projects:
+        elif is_revision(side) and (revision := revision_of(side)):
+            snapshot = self._at_revision(revision)
+        elif self._with_defaults._has_requirements:
             snapshot = self.as_of(self.instant(side))
         else:
             raise BisectError(f"{side} is an instant, so say what to resolve as of then: -r requirements.txt")
         if self.uv.undated:
             names = ", ".join(sorted(self.uv.undated))
             self.listener.note(f"held at their newest release, since their index gives no upload times: {names}")
-        return replace(snapshot, source=side, notes=self._notes_on_unused_parts())
+        return replace(snapshot, source=side, notes=self._resolver_of(side)._notes_on_unused_parts())
 
     def tool_left_out(self, side: Snapshot) -> str | None:
         """Say which group or extra a resolved side needs for the canary's own tool, if it needs one."""
         if not self.options.canary or not needs_resolving(side.source):
             return None
-        return tool_left_out(self.options.canary, side, self._projects)
+        return tool_left_out(self.options.canary, side, self._resolver_of(side.source)._projects)
 
     def instant(self, text: str) -> datetime:
         return parse_instant(text, self.now())
 
     def as_of(self, instant: datetime | None) -> Snapshot:
         """Resolve the project's requirements as of an instant."""
-        return self.resolve(self._wanted, instant)
+        resolver = self._with_defaults
+        return resolver.resolve(resolver._wanted, instant)
+
+    @property
+    def requirements_files(self) -> tuple[str, ...]:
+        """The files from which an instant is resolved."""
+        return self._with_defaults.options.requirements
 
     def with_release(self, release: Package) -> Snapshot:
         """Resolve the project's requirements with this release, as of its upload unless --as-of says otherwise."""
@@ -120,6 +135,40 @@ class Resolver:
         return False
 
     @cached_property
+    def _with_defaults(self) -> Resolver:
+        """This resolver, with the project's own requirements unless -r was given."""
+        if self.options.requirements:
+            return self
+        return self._with_requirements_in(project_folder(self.options))
+
+    def _with_requirements_in(self, folder: Path) -> Resolver:
+        own = own_requirements(folder, self.options)
+        return replace(self, options=replace(self.options, requirements=own.files), _more_lines=own.lines)
+
+    def _resolver_of(self, side: str) -> Resolver:
+        """A release needs no project, so it is not given one unasked."""
+        if parse_release(side):
+            return self
+        return self._with_defaults
+
+    @property
+    def _has_requirements(self) -> bool:
+        return bool(self.options.requirements or self._projects)
+
+    def _at_revision(self, revision: Revision) -> Snapshot:
+        """Resolve a revision's own requirements as of its date."""
+        with old_tree(revision) as tree:
+            options = tree.options_like(self.options)
+            extras, groups = tuple(names_in(*options.extra)), tuple(names_in(*options.group))
+            then = replace(self, options=options, target=replace(self.target, extras=extras, groups=groups))
+            if not options.requirements:
+                then = then._with_requirements_in(tree.folder_for(self.options))
+            if not then.options.requirements:
+                raise BisectError(f"{revision.name} has no lock, project or requirements file; name one with -r")
+            snapshot = then.resolve(then._wanted, date_of(revision.commit))
+            return replace(snapshot, packages=tuple(map(tree.in_checkout, snapshot.packages)))
+
+    @cached_property
     def _other_builds(self) -> OtherBuilds:
         return OtherBuilds(self.releases)
 
@@ -143,6 +192,7 @@ class Resolver:
         named = [indexes_of(document, self.target) for document in self._plain_files]
         wanted = Wanted(
             files=tuple(open_document(file).name for file in self.options.requirements if not is_project_file(file)),
+            lines=self._more_lines,
             indexes=together(named),
             prerelease="allow" if self.allows_prereleases else self.uv.access.prerelease,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from datetime import datetime, timezone
 from pathlib import Path
 
 from bisect_deps.model.errors import BisectError
@@ -16,8 +17,10 @@ _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMM
 
 
 def revision_of(side: str) -> Revision | None:
-    """Return the revision of a side such as `HEAD~1:uv.lock`, or None for any other kind of side."""
+    """Return the revision of a side such as `HEAD~1:uv.lock` or `HEAD~1`, or None for any other kind of side."""
     name, _, path = side.rpartition(":")
+    if commit_named(side):
+        name, path = side, ""
     if not name or name.startswith("-") or os.path.lexists(side):
         return None
     try:
@@ -32,16 +35,40 @@ def revision_of(side: str) -> Revision | None:
     return Revision(name, commit, root, code_changed=bool(code))
 
 
+def commit_named(name: str) -> str | None:
+    if not name or name.startswith("-") or "\0" in name:
+        return None
+    return ask_git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}").strip() or None
+
+
+def date_of(commit: str) -> datetime:
+    """Return when a commit was made or last rebased, which is when CI saw it."""
+    seconds, _ = _git("rev-list", "-1", "--timestamp", commit, "--").split()
+    return datetime.fromtimestamp(int(seconds), timezone.utc)
+
+
+def repository_root() -> Path | None:
+    root = ask_git("rev-parse", "--show-toplevel").removesuffix("\n")
+    return Path(root) if root else None
+
+
 def copy_tree(revision: Revision, folder: Path) -> None:
     """Check the revision out in an empty folder. A clone leaves nothing in the user's .git, as a worktree would."""
     _git("clone", "--quiet", "--shared", "--no-checkout", "--", str(revision.root), str(folder))
+    if not ask_git("-C", str(folder), "cat-file", "-t", revision.commit):  # a shallow clone shares only its branches
+        _git("-C", str(folder), "fetch", "--quiet", "--depth=1", "origin", revision.commit)
     _git("-C", str(folder), "-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--detach", revision.commit)
 
 
 def folder_in_repository() -> str:
     """Return the way from the repository's root to the current folder. It is empty at the root, and outside git."""
+    return ask_git("rev-parse", "--show-prefix").removesuffix("\n")
+
+
+def ask_git(*arguments: str) -> str:
+    """Return what git prints. That is nothing if it fails, as it does outside a repository, or is not installed."""
     try:
-        return _git("rev-parse", "--show-prefix").removesuffix("\n")
+        return _git(*arguments)
     except BisectError:
         return ""
 

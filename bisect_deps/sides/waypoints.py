@@ -15,9 +15,10 @@ from bisect_deps.model.sides import Sides
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.search.problem import Waypoint
 from bisect_deps.sides.build_tools import with_build_tools
+from bisect_deps.sides.kinds import is_dated
 from bisect_deps.sides.own_build import build_as_of
 from bisect_deps.sides.resolving import Resolver
-from bisect_deps.snapshots.instants import is_instant, parse_release
+from bisect_deps.snapshots.instants import parse_release
 
 SHORTEST_GAP = timedelta(milliseconds=2)  # between two uploads, for an instant to fit between them
 
@@ -34,7 +35,7 @@ class Waypoints:
         if first and last and first.name == last.name and not options.quick and options.by != "packages":
             indexes = (sides.bad.get(last.key) or last).indexes
             return self._releases_between(replace(first, indexes=indexes), replace(last, indexes=indexes))
-        are_instants = is_instant(good.source) and is_instant(bad.source)
+        are_instants = is_dated(good.source) and is_dated(bad.source)
         if options.by == "time" and are_instants and good.instant and bad.instant:
             return self._instants_between(sides, good.instant, bad.instant)
         return ()
