@@ -45,6 +45,7 @@ class Sightings:
     users_line: str | None = None
     revision: Revision | None = None  # GOOD's
     good_is_a_date: bool = False  # so nobody has seen its packages pass
+    fails_back_to: str | None = None  # the last of the other GOODs that were tried
     at_revision: str | None = None  # how the canary failed there
     passes_at_revision: bool = False
     unused: str | None = None  # what to do about a canary that never used the trial
@@ -88,6 +89,11 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
         return _differences(seen.unsearched)
     if seen.good_is_a_date and seen.failure:
         where = f"The error is raised at {seen.users_line}. " if seen.users_line else ""
+        if seen.fails_back_to:
+            return (
+                f"{where}The canary also fails on each earlier GOOD that was tried, back to {seen.fails_back_to}. "
+                f"Check that this machine has what the canary needs, or give a GOOD on which it passed. {_COMMITS}"
+            )
         return where + MAY_BE_TOO_LATE
     is_the_code_that_passed = revision and not revision.code_changed
     if seen.users_line and not is_the_code_that_passed:

@@ -38,6 +38,7 @@ class Searched:
     reading: Reading | None = None  # of the side that ended the search, if one did
     failed_on_good: FailedRun | None = None
     unused: str | None = None  # what to do about a canary that never used the trial
+    fails_back_to: str | None = None  # the last of the other GOODs that were tried, all in vain
 
 
 SearchOn = Callable[[Pythons], Searched]
@@ -132,6 +133,7 @@ class OtherCauses:
         seen = replace(
             seen, failed_install=new_failed_install(self._searched.good.snapshot, self._searched.bad.snapshot)
         )
+        seen = replace(seen, fails_back_to=self._searched.fails_back_to)
         if failed := self._searched.failed_on_good:
             project = Path(self._options.project or ".")
             failure = self._as_searched().signature

@@ -50,14 +50,16 @@ class SteppingBack:
         if not failed:
             return self._attempts[-1]
         self._announcer.note(f"no GOOD that passes was found, so the report is about {failed[0].choice.good}")
-        return failed[0]
+        if len(failed) == 1:
+            return failed[0]
+        return replace(failed[0], searched=replace(failed[0].searched, fails_back_to=failed[-1].choice.good))
 
     def with_other_runs(self, result: Result, reported: Attempt) -> Result:
         """Add the runs of the other attempts to the result, in the order in which they were made."""
         trials: list[Trial] = []
         runs = 0
         for attempt in self._attempts:
-            if attempt is reported:
+            if attempt.choice is reported.choice:
                 trials += result.trials
                 runs += result.canary_runs
                 continue

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from bisect_deps.model.errors import BisectError
+from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.options import Options
 from bisect_deps.sides.finding import history
 from bisect_deps.sides.finding.locks import locks_at, locks_in_tree, project_folder, spelled_at
@@ -19,8 +20,9 @@ from bisect_deps.sides.kinds import is_dated, is_revision
 from bisect_deps.snapshots.instants import parse_release
 from bisect_deps.snapshots.projects import project_name
 
+_MEANT_AS_A_REVISION = re.compile(r"(HEAD|origin/[^:]+|[\w/-]+[~^][\d~^]*)")
 _SHALLOW = (
-    "this clone is shallow, so an earlier lock or the merge base may be out of reach; "
+    "this clone is shallow, so earlier commits and the merge base may be out of reach; "
     "`git fetch --unshallow` gets them, as does `fetch-depth: 0` in GitHub Actions"
 )
 
@@ -103,7 +105,10 @@ class _Chooser:
 
     def _with_its_lock(self, side: str) -> str:
         """Let a revision stand for its lock, if it has one."""
-        if self._options.requirements or not is_revision(side):
+        if not is_revision(side):
+            _refuse_missing_revision(side)
+            return side
+        if self._options.requirements:
             return side
         locks = locks_at(side, self._folder)
         if not locks:
@@ -155,6 +160,15 @@ class _Chooser:
         if added:
             return [f"installing {', '.join(added)} from the locks; --group and --extra choose otherwise"]
         return []
+
+
+def _refuse_missing_revision(side: str) -> None:
+    if os.path.lexists(side) or not _MEANT_AS_A_REVISION.fullmatch(side):
+        return
+    cause = "no such file, and git knows no such revision"
+    if history.is_shallow():
+        cause += f"; {_SHALLOW}"
+    raise input_error(side, None, cause)
 
 
 def _joined(given: tuple[str, ...], chosen: tuple[str, ...]) -> tuple[str, ...]:
