@@ -40,6 +40,12 @@ class Snapshot:
     conda_packages: Mapping[str, str] = field(default_factory=dict)  # their versions: shown, and not searched
     failed_install: FailedInstall | None = None
     error_output: str = field(default="", repr=False)  # the part of a log that shows its last Python error
+    is_partial: bool = False  # the record shows only some of the Python packages
+    present_otherwise: frozenset[str] = frozenset()  # names that it shows as conda's, or as the project's own
+
+    def may_hide(self, name: str) -> bool:
+        """Whether a package that is not among `packages` may have been installed all the same."""
+        return self.is_partial or name in self.present_otherwise
 
     @property
     def mix(self) -> Mix:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from bisect_deps.model.diffs import Difference
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.packages import align
+from bisect_deps.model.packages import Package, align
 from bisect_deps.model.sides import Sides
 from bisect_deps.model.snapshots import FailedInstall, Snapshot
 from bisect_deps.snapshots.collector import lacking_in
+
+_NOT_SHOWN = "not shown"
 
 
 def comparable(good: Snapshot, bad: Snapshot) -> Sides:
@@ -15,7 +17,7 @@ def comparable(good: Snapshot, bad: Snapshot) -> Sides:
     _refuse_unknown_parts(good, bad)
     if good.failed_install and not good.packages:
         raise BisectError(f"{good.source} shows only {good.failed_install.description}, so it cannot be GOOD")
-    old, new = good.mix, bad.mix
+    old, new = good.mix.having(_hidden_by(good, bad)), bad.mix.having(_hidden_by(bad, good))
     if failed := new_failed_install(good, bad):  # what its log does not show was never reached, and is not gone
         new = old.having(bad.packages).having(failed.chosen)
     for package in [*new.installed, *old.installed]:
@@ -46,7 +48,16 @@ def unsearched(good: Snapshot, bad: Snapshot) -> list[Difference]:
             on_good, on_bad = good.conda_packages.get(name), bad.conda_packages.get(name)
             if on_good != on_bad:
                 found.append(Difference(f"conda package {name}", on_good, on_bad))
+    if good.is_partial and bad.is_partial:  # such lists mostly show the same packages, so a gap is worth a look
+        found += [Difference(f"listing of {each.name}", each.label, _NOT_SHOWN) for each in _hidden_by(bad, good)]
+        found += [Difference(f"listing of {each.name}", _NOT_SHOWN, each.label) for each in _hidden_by(good, bad)]
     return sorted(found, key=lambda difference: difference.what)
+
+
+def _hidden_by(side: Snapshot, other: Snapshot) -> list[Package]:
+    """Return the other side's packages of which this side's record does not say that they were absent."""
+    shown = {package.key for package in side.packages}
+    return [package for package in other.packages if package.key not in shown and side.may_hide(package.name)]
 
 
 def _refuse_unknown_parts(good: Snapshot, bad: Snapshot) -> None:

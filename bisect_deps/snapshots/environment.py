@@ -15,7 +15,7 @@ from bisect_deps.snapshots.collector import Collector
 from bisect_deps.snapshots.conda_meta import read_conda_meta
 from bisect_deps.snapshots.formats.conda import ONLY_THE_PIP_PART
 from bisect_deps.snapshots.opening import document_on_disk
-from bisect_deps.snapshots.sources import in_subdirectory, repository_url
+from bisect_deps.snapshots.sources import with_direct_url
 from bisect_deps.textfile import read_text
 
 _PYTHON_SETTING = re.compile(r"^version(?:_info)?\s*=\s*(\d+(\.\d+){1,2})", re.MULTILINE)  # version_info = 3.12.1
@@ -50,13 +50,7 @@ def _package(installed: Distribution, side: str) -> Package:
         origin = json.loads(installed.read_text("direct_url.json") or "{}")
     except ValueError:
         raise input_error(side, None, f"direct_url.json of {name} is not valid JSON") from None
-    url = origin.get("url")
-    if vcs := origin.get("vcs_info"):
-        url = repository_url(vcs.get("vcs", "git"), url, vcs.get("commit_id"))
-    if url:
-        url = in_subdirectory(url, origin.get("subdirectory"))
-    editable = origin.get("dir_info", {}).get("editable", False)
-    return Package(normalise(name), installed.version, url=url, editable=editable)
+    return with_direct_url(Package(normalise(name), installed.version), origin)
 
 
 def _python_version(folder: Path) -> str | None:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from bisect_deps.snapshots.document import Document
-from bisect_deps.snapshots.formats import Format, all_formats, requirements
+from bisect_deps.snapshots.formats import Format, all_formats, ci_log, pixi_lock, requirements
 from bisect_deps.snapshots.syntax import HEAD, Syntax, looks_like_toml
 from bisect_deps.textfile import read_text
 
@@ -23,11 +23,15 @@ _INSTALL_LINE = re.compile(
 def format_of(document: Document) -> Format:
     """Return the first format that recognises a document, or raise BisectError."""
     for candidate in all_formats():
-        if candidate.syntax is document.syntax and candidate.recognises(document):
+        if candidate.syntax is not document.syntax or not candidate.recognises(document):
+            continue
+        if not (candidate.yields_to_logs and ci_log.shows_installs(document)):
             return candidate
     # Any other text is taken for a log, so this is JSON or TOML.
     if document.syntax is Syntax.JSON:
-        raise document.error("unknown format: this JSON is neither a Pipfile.lock nor the output of `pip list`")
+        raise document.error(
+            "unknown format: this JSON is neither a Pipfile.lock nor the output of `pip list` or `pip inspect`"
+        )
     cause = "unknown format: this TOML is not a lock of uv, Poetry or PDM, or a pylock.toml"
     if "project" in document.toml or "tool" in document.toml:
         cause += f"; for a project file, give two dates and -r {document.name}"
@@ -60,6 +64,8 @@ def could_be_lock(head: str) -> bool:
     """Whether a file that begins so is worth holding in memory, even if it is large."""
     if is_docker_log(head):
         return False
+    if pixi_lock.looks_like(head):
+        return True
     return looks_like_toml(head) or head.lstrip().startswith(("{", "[{", "[\n")) or requirements.looks_like(head)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -90,6 +91,17 @@ def in_subdirectory(url: str, subdirectory: str | None) -> str:
     if "#" in url:
         return f"{url}&subdirectory={subdirectory}"
     return f"{url}#subdirectory={subdirectory}"
+
+
+def with_direct_url(package: Package, origin: Mapping[str, Any]) -> Package:
+    """Give a package the source that its direct_url.json records (PEP 610)."""
+    url = origin.get("url")
+    if not url:
+        return package
+    if vcs := origin.get("vcs_info"):
+        url = repository_url(vcs.get("vcs", "git"), url, vcs.get("commit_id"))
+    editable = origin.get("dir_info", {}).get("editable", False)
+    return replace(package, url=in_subdirectory(url, origin.get("subdirectory")), editable=editable)
 
 
 def package_at(location: str, document: Document, *, name: str | None = None) -> Package:

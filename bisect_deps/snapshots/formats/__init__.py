@@ -30,6 +30,7 @@ class Format:
     recognises: Callable[[Document], bool]  # is only given documents of that syntax
     read: Callable[[Document, Target], Snapshot]
     relock: Relock | None = None
+    yields_to_logs: bool = False  # a job may print such a list, and its log is still read for its installs
 
 
 def all_formats() -> list[Format]:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any
 
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.formats import Format, requirements
 from bisect_deps.snapshots.syntax import HEAD, Syntax
 from bisect_deps.snapshots.target import Target
-
-_Node = Any  # of PyYAML, which is slow to import
+from bisect_deps.snapshots.yaml_nodes import Node, children, compose
 
 ONLY_THE_PIP_PART = "only the pip part is installed in trials; --base-env can supply the conda packages"
 
@@ -29,44 +27,22 @@ def recognises(document: Document) -> bool:
 def read(document: Document, target: Target) -> Snapshot:
     document = document.uncoloured
     facts, conda_packages = {}, {}
-    pip_nodes: list[_Node] = []
-    for item in _children(_compose(document))["dependencies"].value:
+    pip_nodes: list[Node] = []
+    for item in children(compose(document))["dependencies"].value:
         if isinstance(item.value, str):
             name, version = _CONDA_PACKAGE.findall(item.value)[0]
             if name == "python":
                 facts["Python"] = version.split("=")[0]
             else:
                 conda_packages[name] = version
-        elif pip := _children(item).get("pip"):
+        elif pip := children(item).get("pip"):
             pip_nodes += pip.value
     snapshot = requirements.read_requirements(_pip_part(document, pip_nodes), target)
     note = f"{document.name}: {ONLY_THE_PIP_PART}"
     return replace(snapshot, facts=facts, conda_packages=conda_packages, notes=(*snapshot.notes, note))
 
 
-def _compose(document: Document) -> _Node:
-    """Parse YAML into nodes, which know their lines and expand no aliases."""
-    import yaml
-
-    try:
-        return yaml.compose(document.text, Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise document.error(f"not valid YAML: {error.problem}", line) from None
-    except yaml.YAMLError as error:
-        raise document.error(f"not valid YAML: {error}") from None
-
-
-def _children(mapping: _Node) -> dict[str, _Node]:
-    """Return a mapping's nodes by key. Of two with one key, the first counts."""
-    children: dict[str, _Node] = {}
-    for key, child in mapping.value:
-        if isinstance(key.value, str):
-            children.setdefault(key.value, child)
-    return children
-
-
-def _pip_part(document: Document, nodes: list[_Node]) -> Document:
+def _pip_part(document: Document, nodes: list[Node]) -> Document:
     """Return pip's requirements as a file of their own. Each keeps its line, so that errors point at it."""
     lines = [""] * (document.text.count("\n") + 1)
     for node in nodes:

@@ -16,6 +16,7 @@ from bisect_deps.snapshots.logs.ending import Ending
 from bisect_deps.snapshots.logs.installs import Installs
 from bisect_deps.snapshots.logs.lines import LogLine, bare_lines, line_end, starts_of_keyword_lines
 from bisect_deps.snapshots.logs.mentions import VERSION, logged_package
+from bisect_deps.snapshots.logs.tox_lines import Summary, ToxLines
 from bisect_deps.snapshots.requirement_lines import NAME
 
 MOST_PACKAGES = 100_000
@@ -65,6 +66,8 @@ class _Log:
         self.in_table = False
         self.freeze_announced = False  # the log has shown the command, and not yet its output
         self.has_whole_listing = False
+        self.tox = ToxLines()
+        self.tox_summary: Summary | None = None
 
     def feed(self, text: str) -> None:
         """Read whole lines, skipping those that hold no keyword."""
@@ -97,6 +100,9 @@ class _Log:
         if len(self.context.environments) > 1:
             places = ", ".join(sorted(self.context.environments))
             yield f"shows several environments ({places}), read as one; cut the log down to the one that ran the check"
+        if self.tox_summary:
+            environment = self.tox_summary.environment
+            yield f"is read for its install lines; to search what tox lists for {environment}, keep only that line"
         for place in self.installs.unknown_places:
             yield f"does not say which package came from {place}; a `pip freeze` in the job would"
         if failed := self.installs.failures.last:
@@ -122,6 +128,8 @@ class _Log:
         if command := _FREEZE_COMMAND.search(line):
             self.freeze_announced = not _NOT_SHOWN_WHOLE.search(line, command.end())
         self.context.read(line)
+        if (summary := self.tox.read(line)) and self.tox.is_environment(summary):
+            self.tox_summary = summary
         # With -v, or when a build fails, pip shows what it installs into the environments of builds, indented.
         is_of_a_build = self.context.in_build or self.context.quotes
         if not (is_of_a_build and indented.startswith(" ")):
