@@ -78,6 +78,8 @@ List of packages in environment: "/opt/env"
 # pip six @ {FILES}/six-1.16.0.tar.gz#sha256=bb
 """,
     "pixi": PIXI,
+    "pixi, version 5": PIXI.replace("version: 6", "version: 5").replace("\n- pypi:", "\n- kind: pypi\n  url:"),
+    "pixi, reformatted": "---\n" + PIXI.replace("version: 6", "version:\xa0'6'"),
     "poetry show": "my-lib (!) 1.1    Does 2.0 things...\nsix        1.16.0\n",
     "poetry show --tree": """\
 my-lib 1.1 Does a thing

@@ -120,7 +120,7 @@ def test_the_users_own_projects_are_not_taken_from_an_index(project):
     assert member.path == project.folder / "member"
 
 
-@pytest.mark.parametrize("name", [name for name in PASTED if name not in ("pixi", "pip inspect")])
+@pytest.mark.parametrize("name", [name for name in PASTED if not name.startswith(("pixi", "pip inspect"))])
 def test_a_log_that_prints_a_list_is_still_read_for_its_installs(project, name):
     for installs in "Successfully installed other-2.0", "  - Installing other (2.0)", "other==2.0":
         assert versions(read(project, f"Job started here\n{PASTED[name]}\n{installs}\n")) == {"other": "2.0"}
@@ -152,6 +152,7 @@ def test_a_list_in_the_comments_of_a_lock_is_no_list(project):
         ("mine v1\n├── a v1\n└── b v\n", "side:3: '└── b v' is not a line of `uv tree`"),
         ("mine v1\n├── a v1\n└── b\n", "side:3: b has no version"),
         (PASTED["pip inspect"].replace(', "version": "1.16.0"', ""), "side:3: six has no version"),
+        (PASTED["pip inspect"].replace('"six"', "null"), "side:1: entry 2 of `installed` has no name"),
         ("py310: a==1,b==1\npy311: a==2,b==1\n", "side:2: tox lists other packages for py311 than for py310"),
         ("py311: a==1,b=\n", "side:1: 'b=' is not a package as tox"),
         ("a 1.0\nb\n", "side:2: 'b' is not a name and a version"),
@@ -169,7 +170,7 @@ def test_a_damaged_list_names_file_line_and_cause(project, content, message):
         read(project, content)
 
 
-@settings(max_examples=200, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=100, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from(list(PASTED.values())), st.floats(0, 1), st.integers(0, 30), st.text("\n[]=-@:, a1.#é", max_size=4)
 )

@@ -21,9 +21,11 @@ def read(document: Document, target: Target) -> Snapshot:
     if str(report.get("version")) not in ("0", "1"):
         raise document.error(f"`pip inspect` version {report.get('version')} is not one that we know", near='"version"')
     found = Collector(document)
-    for installed in report["installed"]:
+    for number, installed in enumerate(report["installed"], 1):
         metadata = installed["metadata"]
-        if "version" not in metadata:
+        if not metadata.get("name"):
+            raise document.error(f"entry {number} of `installed` has no name", near='"installed"')
+        if not metadata.get("version"):
             raise document.error(f"{metadata['name']} has no version", near=f'"name": "{metadata["name"]}"')
         found.add(with_direct_url(Package(metadata["name"], metadata["version"]), installed.get("direct_url", {})))
     if python := report.get("environment", {}).get("python_full_version"):

@@ -15,13 +15,14 @@ from bisect_deps.snapshots.formats import Format
 from bisect_deps.snapshots.pasted import (
     ListCollector,
 )
+from bisect_deps.snapshots.requirement_lines import logical_lines
 from bisect_deps.snapshots.sources import git_url, index_named, is_archive
-from bisect_deps.snapshots.syntax import HEAD, Syntax, opening_line
+from bisect_deps.snapshots.syntax import HEAD, Syntax
 from bisect_deps.snapshots.target import Target
 from bisect_deps.snapshots.yaml_nodes import Node, children, compose
 
 _KNOWN_VERSIONS = ("4", "5", "6", "7")
-_VERSION_LINE = re.compile(r"version: \d+")
+_VERSION_LINE = re.compile(r"""version: +["']?\d+["']?""")
 _SECTION = re.compile(r"^(?:environments|platforms):[ \t]*$", re.MULTILINE)
 _SYSTEMS = {"linux": "linux", "darwin": "osx", "win32": "win"}
 _MACHINES = {"x86_64": "64", "amd64": "64"}  # conda has the usual names for the others
@@ -31,7 +32,10 @@ _Fields = dict[str, Node]
 
 def looks_like(text: str) -> bool:
     head = text[:HEAD]
-    return bool(_VERSION_LINE.fullmatch(opening_line(head)) and _SECTION.search(head))
+    if not _SECTION.search(head):
+        return False
+    lines = (line.text for line in logical_lines(head) if line.text != "---")
+    return bool(_VERSION_LINE.fullmatch(next(lines, "")))
 
 
 def recognises(document: Document) -> bool:
@@ -39,7 +43,7 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document, target: Target) -> Snapshot:
-    lock = children(compose(document))
+    lock = children(compose(replace(document, text=document.text.replace("\xa0", " "))))  # as a web page has spaces
     if (version := lock["version"].value) not in _KNOWN_VERSIONS:
         raise _place(document, lock["version"]).error(f"pixi.lock version {version} is not one that we know")
     found = ListCollector(document)
