@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from bisect_deps.index.listings import File
+from bisect_deps.index.releases import Releases
 from bisect_deps.installs.clashes import Installed, KnownSide
 from bisect_deps.installs.contents import Contents
 from bisect_deps.model.errors import input_error
@@ -24,6 +26,17 @@ def may_mean_a_local_build(package: Package) -> bool:
 def prefers_a_local_build(package: Package) -> bool:
     """Whether its file adds an index, as in `--extra-index-url .../cpu` above `lib==2.0`. No freeze does that."""
     return may_mean_a_local_build(package) and bool(package.indexes.extra_index_urls or package.indexes.find_links)
+
+
+def file_to_install(releases: Releases, package: Package) -> File | None:
+    """Return the file that the store would have uv install for this package."""
+    exact = releases.file_of(package)
+    if not may_mean_a_local_build(package) or (exact and not prefers_a_local_build(package)):
+        return exact
+    builds = [version for version in releases.files(package) if parse_version(version.public) == package.parsed_version]
+    if not builds:
+        return None
+    return releases.file_of(package.at(str(max(builds))))
 
 
 def refuse_other_builds(sides: Sequence[KnownSide], contents_of: Callable[[Mix], Installed]) -> None:

@@ -52,3 +52,16 @@ class Planner:
             for path, owners in find_clashes(self.contents(side.mix)).items():
                 found[path] = Conflict(path, owners, self._referee.is_new(path), winners[path])
         return list(found.values())
+
+
+class RemotePlanner(Planner):
+    """With --remote, the installer on the far side decides who wins a clash."""
+
+    def conflicts(self) -> list[Conflict]:
+        return []
+
+    def warnings(self) -> list[str]:
+        paths = {" and ".join(conflict.packages): conflict.path for conflict in super().conflicts()}
+        return [
+            f"{rivals} ship {path}, and the canary's installer decides whose stays" for rivals, path in paths.items()
+        ]

@@ -66,14 +66,14 @@ class Store:
         # A thread that needs nothing new does not wait for the installs of another.
         if self._missing(orders):
             with self._lock:
-                self._take_from_base(self._missing(orders))
+                self._take_without_installing(self._missing(orders))
                 self._install_all(self._batches(self._missing(orders)))
         return {order.package: self._fetched[order] for order in orders}
 
     def _missing(self, orders: Sequence[Order]) -> list[Order]:
         return [order for order in dict.fromkeys(orders) if order not in self._fetched]
 
-    def _take_from_base(self, orders: list[Order]) -> None:
+    def _take_without_installing(self, orders: list[Order]) -> None:
         for order in orders:
             if contents := self.base.match(order.package):
                 self._fetched[order] = contents

@@ -40,6 +40,7 @@ class Observation:
     log: str | None = None
     suite: Suite | None = None  # None if the canary started no test runner that we know
     crowded: bool = False  # another trial was under way at the same time
+    remote: bool = False  # the canary installed the mix itself, somewhere else
 
     @property
     def cancelled(self) -> bool:

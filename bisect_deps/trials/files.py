@@ -42,3 +42,13 @@ class TrialFiles:
                 if folder in folders:
                     names.add(name)
         return names
+
+
+class RemoteFiles(TrialFiles):
+    """With --remote we choose neither who wins a clash nor the library path, so there is nothing to vary."""
+
+    def with_other_winners(self, mix: Mix) -> Sequence[Mix]:
+        return []
+
+    def _libraries(self, mix: Mix) -> set[str]:
+        return set()

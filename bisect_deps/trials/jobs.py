@@ -38,6 +38,7 @@ class Host:
     access: Access
     environ: Mapping[str, str]  # the user's, as it was before any pool library could touch it
     redactor: Redactor
+    remote: bool = False  # the canary installs each mix itself
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,4 @@ class Job:
     log: str  # the file that gets its output
     searched: frozenset[str]  # packages that a trial must leave as the mix has them
     only: tuple[str, ...] = ()  # the tests to run, if not all
+    lock: str = ""  # the mix, as a requirements file

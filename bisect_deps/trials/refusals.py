@@ -9,6 +9,7 @@ from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.runs import RunLog
 from bisect_deps.model.sides import Sides
 from bisect_deps.trials.jobs import Check
+from bisect_deps.trials.remote import LOCK_VARIABLE
 from bisect_deps.trials.verdicts import why_not_runnable
 
 
@@ -52,6 +53,11 @@ def why_the_trial_went_unused(sides: Sides, log: RunLog) -> str | None:
     runs = [seen for side in sides if (seen := log.last(side)) and seen.stage is Stage.CANARY]
     if not runs or any(seen.used_trial is not False for seen in runs):
         return None
+    if runs[0].remote:
+        return (
+            f"With --remote the canary has to install ${LOCK_VARIABLE}, and neither the command nor a script that it "
+            "names mentions that variable, so it may have tested the same environment each time."
+        )
     return (
         "The canary was not seen to import or run any of the trial's packages, so it may have tested another "
         "environment. Call plain `python` or `pytest` rather than a path such as .venv/bin/python, do not "

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Protocol
 
+from bisect_deps.installs.lock import LockWriter
 from bisect_deps.installs.plans import Planner
 from bisect_deps.installs.prefetching import Prefetcher
 from bisect_deps.model.observations import Observation, Stage
@@ -44,6 +45,7 @@ class _Underway:
 class Scheduler:
     check: Check
     planner: Planner
+    locks: LockWriter
     journal: Journal
     pool: Pool
     prefetcher: Prefetcher
@@ -106,7 +108,9 @@ class Scheduler:
         number = next(self._numbers)
         moved = [change.key for side in sides for change in side.changes_to(mix)]
         searched = self.searched.union(key.name for key in moved if not key.builds)
-        job = Job(number, self.planner.plan(mix), self.check, str(self._logs / f"{number:02}.log"), searched, only)
+        plan = self.planner.plan(mix)
+        log = str(self._logs / f"{number:02}.log")
+        job = Job(number, plan, self.check, log, searched, only, self.locks.text(plan, sides))
         self._underway[number] = _Underway(mix, sides, job)
         if len(self._underway) > 1:
             for trial in self._underway.values():

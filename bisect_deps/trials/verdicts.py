@@ -13,6 +13,7 @@ from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.readings import FailureKind, Reading, Signature, TestResults, Verdict
 from bisect_deps.model.suites import FailedTest
 from bisect_deps.trials.jobs import Check
+from bisect_deps.trials.remote import mishap
 
 # Exit codes.
 CANNOT_TELL = 125  # as for `git bisect run`
@@ -53,6 +54,8 @@ def read(seen: Observation, check: Check, *, narrowed: bool = False) -> Reading:
         return Reading.skip(f"the output matches --skip-on: {seen.skipped_on}", retry=True)
     if seen.exit_code == CANNOT_TELL:
         return Reading.skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
+    if cause := mishap(seen):
+        return Reading.skip(f"the far side failed: {cause}"[:_LONGEST_SKIP_REASON], retry=True)
     tests = _test_results(seen)
     if seen.exit_code == 0:
         return replace(_read_success(seen, check), tests=tests)

@@ -20,11 +20,13 @@ from bisect_deps.trials.environment.imports import TRACES, discard_traces
 from bisect_deps.trials.environment.interface import Environment, InstallPlan
 from bisect_deps.trials.environment.usage import used_trial
 from bisect_deps.trials.environment.venv import Venv
-from bisect_deps.trials.jobs import Host, Job
+from bisect_deps.trials.jobs import Check, Host, Job
 from bisect_deps.trials.process.output import Output
 from bisect_deps.trials.process.supervised import LONG_SILENCE, Command, Supervised
+from bisect_deps.trials.remote import LOCK_VARIABLE
 from bisect_deps.trials.runners.installer import write_installer
 from bisect_deps.trials.runners.settings import install_hooks, may_start_tox_or_nox
+from bisect_deps.trials.runners.sources import source_of
 from bisect_deps.trials.suites.records import ask_for_record, read_record
 from bisect_deps.trials.tree.copy import TreeCopy
 from bisect_deps.trials.tree.watch import TreeWatch
@@ -45,6 +47,10 @@ class _Trial:
     output: Output
     canary_supervisor: Supervised
     copy: TreeCopy | None  # of the user's tree, if the trial runs in one
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / "mix-requirements.txt"
 
     @property
     def gpus(self) -> str | None:
@@ -100,19 +106,45 @@ class Worker:
         self, job: Job, devices: Mapping[str, str], stop: threading.Event, copy: TreeCopy | None
     ) -> Observation:
         with self._open_trial(job, devices, stop, copy) as trial:
-            if failure := self._fetch(trial):
-                return failure
-            installed = self._install(trial)
-            seen = self._run_setup(trial, installed)
-            if stop.is_set():
-                return _as_cancelled(seen)
-            if job.check.setup and seen.exit_code != 0:
-                return seen
-            seen = self._run_canary(trial, installed, seen)
-            seen = self._add_imports(trial, installed, seen)
-            if copy:
+            run = self._run_without_venv if self.host.remote else self._run_in_venv
+            seen = run(trial)
+            if copy and seen.stage is Stage.CANARY:
                 return copy.with_users_paths(seen)
             return seen
+
+    def _run_in_venv(self, trial: _Trial) -> Observation:
+        if failure := self._fetch(trial):
+            return failure
+        installed = self._install(trial)
+        seen = self._run_setup(trial, installed)
+        if trial.stop.is_set():
+            return _as_cancelled(seen)
+        if trial.job.check.setup and seen.exit_code != 0:
+            return seen
+        seen = self._run_canary(trial, installed, seen)
+        return self._add_imports(trial, installed, seen)
+
+    def _run_without_venv(self, trial: _Trial) -> Observation:
+        """Run commands that install the mix themselves.
+
+        They get no other paths of ours, since `srun` would hand those to a machine that does not have them.
+        """
+        check = trial.job.check
+        _fill_folder(trial)
+        changes = {LOCK_VARIABLE: str(trial.lock), "BISECT_DEPS_TRIAL_DIR": str(trial.folder), **trial.devices}
+        environ = variables.applied(self.host.environ, changes)
+        if trial.copy:
+            environ = trial.copy.redirect_variables(environ)
+        seen = Observation(Stage.SETUP, log=trial.job.log, gpus=trial.gpus, variables=changes, remote=True)
+        if LOCK_VARIABLE not in source_of(check):
+            seen = replace(seen, used_trial=False)
+        if check.setup:
+            seen = self._execute(trial, Supervised(), Command(check.setup, check.directory, environ), seen)
+            if seen.exit_code != 0:
+                return seen
+            trial.output.restart()
+        seen = replace(seen, stage=Stage.CANARY, install_seconds=seen.seconds)
+        return self._execute(trial, trial.canary_supervisor, _canary_command(check, environ), seen)
 
     @contextmanager
     def _open_trial(
@@ -153,6 +185,7 @@ class Worker:
             libraries = variables.wheel_libraries(plan.packages.values())
         changes = variables.changes_for(self.host, self._environment, trial.folder, libraries)
         changes.update(trial.devices)
+        changes[LOCK_VARIABLE] = str(trial.lock)
         write_installer(trial.folder, self._environment.root, job.searched.union(plan.packages))
         if may_start_tox_or_nox(job.check):
             changes.update(install_hooks(self.host.environ, changes, trial.folder))
@@ -198,8 +231,7 @@ class Worker:
         """Run the canary, and raise BisectError if it changed files that it must leave alone."""
         check = trial.job.check
         watch = EditWatch(self._environment)
-        grace = GRACE if check.fail_on_leak else 0.0
-        command = Command(check.command, check.directory, installed.environ, timeout=check.timeout, grace=grace)
+        command = _canary_command(check, installed.environ)
         if not check.expect and not check.metric:  # those judge by the output, which must be the command's own
             copy_prefix = trial.copy.prefix if trial.copy else ""
             ask_for_record(trial.folder, trial.job.only, check.directory, copy_prefix)
@@ -241,6 +273,11 @@ class Worker:
         )
 
 
+def _canary_command(check: Check, environ: Mapping[str, str]) -> Command:
+    grace = GRACE if check.fail_on_leak else 0.0
+    return Command(check.command, check.directory, environ, timeout=check.timeout, grace=grace)
+
+
 def _not_installable(trial: _Trial, package: Package, stage: Stage, cause: str) -> Observation:
     output = trial.output
     output.feed(f"{package.requirement} cannot be installed\n{cause}\n".encode())
@@ -252,6 +289,7 @@ def _not_installable(trial: _Trial, package: Package, stage: Stage, cause: str) 
 def _fill_folder(trial: _Trial) -> None:
     for name in variables.TEMPORARY_FILES, TRACES:
         (trial.folder / name).mkdir(parents=True)
+    trial.lock.write_text(trial.job.lock, encoding="utf-8")
     for name, text in trial.job.check.files.items():
         (trial.folder / name).write_text(text)
 

@@ -6,7 +6,7 @@ from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import Groundwork, TrialParts
 from bisect_deps.search.sources import Sources
 from bisect_deps.sides.waypoints import Waypoints
-from bisect_deps.trials.files import TrialFiles
+from bisect_deps.trials.files import RemoteFiles, TrialFiles
 from bisect_deps.trials.run_evidence import RunEvidence
 
 
@@ -23,11 +23,12 @@ def evidence_for(invocation: Invocation, groundwork: Groundwork, trials: TrialPa
 
 
 def sources_for(invocation: Invocation, groundwork: Groundwork, trials: TrialParts, evidence: RunEvidence) -> Sources:
+    files = RemoteFiles if invocation.options.remote else TrialFiles
     return Sources(
         verdicts=trials.scheduler,
         packages=trials.library,
         evidence=evidence,
         waypoints=Waypoints(groundwork.resolver, groundwork.store),
-        files=TrialFiles(trials.planner, invocation.environ.get("LD_LIBRARY_PATH", "")),
+        files=files(trials.planner, invocation.environ.get("LD_LIBRARY_PATH", "")),
         listener=invocation.announcer,
     )

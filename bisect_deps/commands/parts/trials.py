@@ -5,17 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from bisect_deps.commands.parts.invocation import Invocation, open_journal, open_resolver
 from bisect_deps.commands.parts.narrator import Narrator
+from bisect_deps.index.releases import Releases
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.installs.library import Library
+from bisect_deps.installs.lock import LockWriter
 from bisect_deps.installs.metadata import Requirements
-from bisect_deps.installs.plans import Planner
+from bisect_deps.installs.plans import Planner, RemotePlanner
 from bisect_deps.installs.prefetching import Prefetcher
+from bisect_deps.installs.remote_store import RemoteStore
 from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
+from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
 from bisect_deps.model.runs import RunLog
 from bisect_deps.pins.checking.checker import Checker
@@ -58,6 +63,10 @@ class TrialParts:
 
 def check_for(options: Options) -> Check:
     """Describe how a mix is judged, by a canary that runs in the current directory."""
+    if options.remote and options.recipe:
+        raise BisectError("a recipe runs in a venv here, so --remote needs a --canary that installs $BISECT_DEPS_LOCK")
+    if options.remote and options.base_env:
+        raise BisectError("--remote builds no venv to layer over --base-env; have the canary install over it instead")
     command = options.canary or ""
     files = {}
     fail_on_leak = options.fail_on_leak
@@ -85,16 +94,25 @@ def check_for(options: Options) -> Check:
 def lay_groundwork(invocation: Invocation, check: Check, pythons: Pythons, purpose: str) -> Groundwork:
     """`purpose` keeps the journals of different commands apart."""
     options = invocation.options
-    host = Host(pythons.trial, pythons.base, invocation.uv.access, invocation.environ, invocation.redactor)
+    host = Host(
+        pythons.trial, pythons.base, invocation.uv.access, invocation.environ, invocation.redactor, options.remote
+    )
     workspace = invocation.cleanup.enter_context(closing(Workspace(invocation.state / "work")))
     (workspace.folder / ".gitignore").write_text("*\n")  # git and Ray pass it by, should it be in the project
-    store = Store(invocation.uv, pythons.trial, pythons.base, workspace.subfolder("store"))
+    store = _open_store(invocation, pythons, workspace.subfolder("store"))
 
     python_path = [folder for folder in host.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isdir(folder)]
     code_folders = [options.project or ".", *python_path]
     settings = settings_key(purpose, check, options, host, store.base.packages)
     journal = open_journal(invocation, settings, commands_of(check, options), code_folders)
     return Groundwork(check, host, workspace, store, journal, open_resolver(invocation, pythons.trial, journal.now))
+
+
+def _open_store(invocation: Invocation, pythons: Pythons, folder: Path) -> Store:
+    if not invocation.options.remote:
+        return Store(invocation.uv, pythons.trial, pythons.base, folder)
+    releases = invocation.cleanup.enter_context(closing(Releases(invocation.uv, pythons.trial, invocation.redactor)))
+    return RemoteStore(releases, folder, invocation.announcer)
 
 
 def open_trials(
@@ -107,7 +125,10 @@ def open_trials(
     """GOOD is the first of the sides, and BAD the last. `searched` names the packages in question."""
     options, announcer, cleanup = invocation.options, invocation.announcer, invocation.cleanup
     store, resolver = groundwork.store, groundwork.resolver
-    planner = Planner(store, sides)
+    planner = _planner_for(store, sides, searched, announcer)
+    locks = LockWriter(resolver.releases, invocation.redactor)
+    if options.remote:
+        locks = replace(locks, relative_to=Path(groundwork.check.directory))
     requirements = Requirements(store, resolver.target.markers(), [side.mix for side in sides])
     library = Library(store, resolver.releases, requirements, planner, sides[-1].mix, announcer)
 
@@ -122,6 +143,7 @@ def open_trials(
     scheduler = Scheduler(
         check=groundwork.check,
         planner=planner,
+        locks=locks,
         journal=groundwork.journal,
         pool=cleanup.enter_context(closing(opened.pool)),
         prefetcher=cleanup.enter_context(closing(Prefetcher(store))),
@@ -131,6 +153,16 @@ def open_trials(
         searched=searched,
     )
     return TrialParts(planner, requirements, library, scheduler, opened.driver)
+
+
+def _planner_for(store: Store, sides: Sequence[KnownSide], searched: frozenset[str], listener: Listener) -> Planner:
+    if not isinstance(store, RemoteStore):
+        return Planner(store, sides)
+    store.expect_reading(searched)
+    planner = RemotePlanner(store, sides)
+    for warning in planner.warnings():
+        listener.warning(warning)
+    return planner
 
 
 def open_checker(invocation: Invocation, groundwork: Groundwork) -> Checker:

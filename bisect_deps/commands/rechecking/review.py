@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,6 +34,8 @@ from bisect_deps.search.recheck import Finding, FittingUnpinner, Question, Unpin
 from bisect_deps.search.tester import Tester
 from bisect_deps.sides.localising import with_project
 from bisect_deps.sides.pythons import choose_pythons
+from bisect_deps.trials.remote import LOCK_VARIABLE
+from bisect_deps.trials.runners.sources import source_of
 
 
 class Review:
@@ -90,7 +93,10 @@ class Review:
         )
         scheduler = self._trials.scheduler
         tester = Tester(scheduler, self._make_judge(Sides.around(control, "as pinned"), scheduler.log))
-        if pin.by_hand and tester.verdict(control) is Verdict.PASS and not self._is_used(record.package, control):
+        if options.remote:
+            if doubt := self._doubt_from_afar(pin, control):
+                return Finding(PinStatus.UNKNOWN, f"{doubt}, so a pass would say nothing")
+        elif pin.by_hand and tester.verdict(control) is Verdict.PASS and not self._is_used(record.package, control):
             return Finding(PinStatus.UNKNOWN, f"the canary never uses {record.package}, so a pass would say nothing")
         unpinner: Unpinner = FittingUnpinner(catalogue, question)
         if not options.env and not record.for_builds:
@@ -172,6 +178,19 @@ class Review:
                 if not moves and not entry.for_builds and self._applies(str(entry.requirement.marker or "")):
                     found.append(entry)
         return found
+
+    def _doubt_from_afar(self, pin: PinInFile, control: Mix) -> str | None:
+        """Say why a remote canary may not test the pin. Its imports cannot be seen, so its text has to do."""
+        source = source_of(self._groundwork.check)
+        if LOCK_VARIABLE not in source:
+            return f"the canary does not mention ${LOCK_VARIABLE}"
+        name = pin.record.package
+        contents = self._trials.planner.contents(control).get(name)
+        if pin.by_hand and contents:
+            names = [name, *contents.main_modules]
+            if not any(re.search(rf"\b{re.escape(each)}\b", source) for each in names):
+                return f"the remote canary does not mention {name}"
+        return None
 
     def _is_used(self, name: str, control: Mix) -> bool:
         """Whether the control's run may have used the package: it imported it, or started one of its programs."""

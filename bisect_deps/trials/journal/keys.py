@@ -36,6 +36,8 @@ def settings_key(purpose: str, check: Check, options: Options, host: Host, base:
     }
     if builds := host.access.build_settings:  # left out where there are none, so that older journals resume
         key["builds"] = builds
+    if options.remote:
+        key["remote"] = True
     return key
 
 
