@@ -1,4 +1,4 @@
-"""Sides that are not files: an instant, or one release. A file of the same name comes first."""
+"""Sides that are not files: an instant, or one release. A file, branch or tag of the same name comes first."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from datetime import datetime, timezone
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Package, normalise, parse_version
 from bisect_deps.snapshots.requirement_lines import NAME
+from bisect_deps.snapshots.spoken_times import is_spoken_time, parse_spoken_time
+from bisect_deps.snapshots.words import names_file_or_branch
 
 _INSTANT = re.compile(
     r"""
@@ -16,7 +18,7 @@ _INSTANT = re.compile(
     (?:
         [T ] (?P<time> \d\d:\d\d (?::\d\d)? )
         (?: [.,] (?P<fraction>\d+) )?
-        [ ]? (?: Z | UTC | (?P<zone_hours>[+-]\d\d) :? (?P<zone_minutes>\d\d) )?
+        [ ]? (?: Z | UTC | (?P<zone_hours>[+-]\d\d) (?: :? (?P<zone_minutes>\d\d) )? )?
     )?
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -26,9 +28,15 @@ _MICROSECOND_DIGITS = 6
 
 
 def is_instant(side: str) -> bool:
-    if os.path.exists(side):
-        return False
-    return side == "now" or bool(_INSTANT.fullmatch(side))
+    reads_as_time = side == "now" or _INSTANT.fullmatch(side) or is_spoken_time(side)
+    return bool(reads_as_time) and not names_file_or_branch(side)
+
+
+def note_on_instant(text: str, instant: datetime) -> str | None:
+    """Say how a time was understood, unless it can be read in only one way."""
+    if text == "now" or _INSTANT.fullmatch(text):
+        return None
+    return f"{text!r} is taken as {instant:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def parse_instant(text: str, now: datetime) -> datetime:
@@ -36,8 +44,11 @@ def parse_instant(text: str, now: datetime) -> datetime:
     if text == "now":
         return now
     match = _INSTANT.fullmatch(text)
+    if not match and is_spoken_time(text):
+        return parse_spoken_time(text, now)
     if not match:
-        raise BisectError(f"{text!r} is not an instant: write it as 2026-09-10, 2026-09-10T01:16:00Z or now")
+        examples = "2026-09-10, 2026-09-10T01:16:00Z, '3 days ago' or now"
+        raise BisectError(f"{text!r} is not an instant: write it as {examples}")
     time = match["time"] or "00:00"
     zone = f"{match['zone_hours'] or '+00'}:{match['zone_minutes'] or '00'}"
     # Python 3.10 reads only fractions of three or six digits.
