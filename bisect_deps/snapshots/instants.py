@@ -1,4 +1,4 @@
-"""Sides that are not files: an instant, or one release. A file, branch or tag of the same name comes first."""
+"""Sides that are not files: an instant, or one release. A file of the same name comes first."""
 
 from __future__ import annotations
 
@@ -28,8 +28,9 @@ _MICROSECOND_DIGITS = 6
 
 
 def is_instant(side: str) -> bool:
-    reads_as_time = side == "now" or _INSTANT.fullmatch(side) or is_spoken_time(side)
-    return bool(reads_as_time) and not names_file_or_branch(side)
+    if side == "now" or _INSTANT.fullmatch(side):  # even where a nightly build has left a tag of this name
+        return not os.path.exists(side)
+    return is_spoken_time(side) and not names_file_or_branch(side)
 
 
 def note_on_instant(text: str, instant: datetime) -> str | None:

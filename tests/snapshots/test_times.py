@@ -45,12 +45,13 @@ def test_names_are_no_times():
     assert not [name for name in (*names.split(), *phrases) if is_instant(name)]
 
 
-def test_a_file_a_branch_and_a_tag_come_first(project):
+def test_a_file_or_branch_comes_before_a_spoken_time(project):
     project.write("3 days ago", "lib==1.0")
     project.commit()
     git("branch", "yesterday")
     git("tag", "2025-03-01")
-    assert [word for word in ("3 days ago", "yesterday", "2025-03-01", "today") if is_instant(word)] == ["today"]
+    assert [word for word in ("3 days ago", "yesterday", "today") if is_instant(word)] == ["today"]
+    assert is_instant("2025-03-01")
 
 
 @pytest.mark.parametrize(
