@@ -18,6 +18,8 @@ from bisect_deps.sides.pythons import Pythons, choose_pythons, find_python
 from bisect_deps.snapshots.sides import read_side
 from bisect_deps.snapshots.target import Target
 
+Reader = Callable[[str, Target], Snapshot]
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -44,10 +46,12 @@ def target_for(options: Options, pythons_markers: Callable[[], Mapping[str, str]
     )
 
 
-def load_recorded_sides(good: str, bad: str, options: Options, uv: Uv, listener: Listener) -> Loaded:
+def load_recorded_sides(
+    good: str, bad: str, options: Options, uv: Uv, listener: Listener, read: Reader = read_side
+) -> Loaded:
     """Read the sides. Unless the options say otherwise, trials run on the Python that BAD, or else GOOD, records."""
     pythons = choose_pythons(uv, options)
-    snapshots, depend_on_python = _read([good, bad], options, pythons.trial)
+    snapshots, depend_on_python = _read([good, bad], options, pythons.trial, read)
     recorded = [snapshot.facts["Python"] for snapshot in snapshots.values() if "Python" in snapshot.facts]
     if not recorded:
         return Loaded(pythons, snapshots)
@@ -62,12 +66,14 @@ def load_recorded_sides(good: str, bad: str, options: Options, uv: Uv, listener:
         listener.note(f"the sides ran on Python {recorded[-1]}, and the trials run on {pythons.trial.version}")
         return Loaded(pythons, snapshots)
     if depend_on_python:  # and only then, since a pipe can be read just once
-        snapshots, _ = _read([good, bad], options, theirs)
+        snapshots, _ = _read([good, bad], options, theirs, read)
     uv.access = uv.access.with_sources(theirs.markers, options)
     return Loaded(Pythons(theirs), snapshots)
 
 
-def _read(sides: Iterable[str], options: Options, python: Interpreter) -> tuple[dict[str, Snapshot], bool]:
+def _read(
+    sides: Iterable[str], options: Options, python: Interpreter, read: Reader
+) -> tuple[dict[str, Snapshot], bool]:
     """Return the snapshots, and whether another Python could give others."""
     consulted = False
 
@@ -77,5 +83,5 @@ def _read(sides: Iterable[str], options: Options, python: Interpreter) -> tuple[
         return python.markers
 
     target = target_for(options, markers)
-    snapshots = {side: read_side(side, target) for side in dict.fromkeys(sides) if not needs_resolving(side)}
+    snapshots = {side: read(side, target) for side in dict.fromkeys(sides) if not needs_resolving(side)}
     return snapshots, consulted

@@ -10,10 +10,12 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from bisect_deps.model.errors import BisectError, input_error
+from bisect_deps.snapshots import packing
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.logs.lines import BLOCK
 from bisect_deps.snapshots.recognition import could_be_lock, could_be_log
@@ -36,11 +38,10 @@ class LongLog:
 @contextmanager
 def open_side(path: str) -> Iterator[Document | LongLog]:
     """Open a file that may be a lock or a log. It is read only once, since it may be a pipe."""
-    try:
-        with open(path, "rb") as stream:
-            yield _load(path, stream)
-    except OSError as error:
-        raise unreadable(path, error) from None
+    with packing.open_bytes(path) as stream:
+        if os.fstat(stream.fileno()).st_size > LARGEST_LOG:
+            raise _too_large_for_a_log(path)
+        yield load(packing.name_of(path), stream)
 
 
 def open_document(path: str) -> Document:
@@ -98,10 +99,14 @@ def _git_base(path: str) -> Path:
     return Path(root.stdout.strip())
 
 
-def _load(path: str, stream: BinaryIO) -> Document | LongLog:
-    if os.fstat(stream.fileno()).st_size > LARGEST_LOG:
-        raise _too_large_for_a_log(path)
+def load(path: str, stream: IO[bytes]) -> Document | LongLog:
+    """Read a lock or the start of a log from a stream, which may be packed with gzip."""
     head = stream.read(HEAD)
+    if head.startswith(packing.GZIP_START):
+        stream = packing.stream_of(packing.gunzipped(chain([head], packing.blocks_of(stream)), path))
+        head = stream.read(HEAD)
+    if head.startswith(packing.ZIP_STARTS):
+        raise input_error(path, None, "is a zip, which is read only from a file of its own or from `-`")
     if _is_binary(head):
         raise input_error(path, 1, "unknown format: it is not text (unpack it, if it is an archive)")
     is_lock = could_be_lock(_unfenced_text(head))
@@ -127,7 +132,7 @@ def _unfenced_text(content: bytes) -> str:
     return _FENCE.sub("", decode(content))
 
 
-def _blocks(path: str, already_read: bytes, stream: BinaryIO) -> Iterator[bytes]:
+def _blocks(path: str, already_read: bytes, stream: IO[bytes]) -> Iterator[bytes]:
     """Yield a whole file in blocks. They are counted, since a pipe does not tell its size."""
     for start in range(0, len(already_read), BLOCK):
         yield already_read[start : start + BLOCK]

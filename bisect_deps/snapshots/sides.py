@@ -1,17 +1,21 @@
-"""Reads a side that is a file, a file at a git revision, or an environment's folder."""
+"""Reads a side that is a file, a job's log, a file at a git revision, or an environment's folder."""
 
 from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
+from pathlib import Path
 
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.snapshots import Snapshot
+from bisect_deps.snapshots.ci.jobs import Job
 from bisect_deps.snapshots.document import Document
 from bisect_deps.snapshots.environment import read_environment
 from bisect_deps.snapshots.formats import ci_log
 from bisect_deps.snapshots.logs.reader import read_log
-from bisect_deps.snapshots.opening import LongLog, open_at_revision, open_side
+from bisect_deps.snapshots.opening import LongLog, load, open_at_revision, open_side
+from bisect_deps.snapshots.packing import name_of, stream_of
 from bisect_deps.snapshots.recognition import could_be_log, format_of, is_docker_log
 from bisect_deps.snapshots.requirement_lines import logical_lines
 from bisect_deps.snapshots.target import Target
@@ -30,8 +34,15 @@ def read_side(side: str, target: Target) -> Snapshot:
         return _read_document(open_at_revision(in_git["revision"], in_git["path"]), target)
     with open_side(side) as opened:
         if isinstance(opened, LongLog):
-            return read_log(opened.blocks, side)
+            return read_log(opened.blocks, name_of(side))
         return _read_document(opened, target)
+
+
+def read_job(job: Job, target: Target) -> Snapshot:
+    opened = load(job.side, stream_of(job.blocks()))
+    if isinstance(opened, LongLog):
+        return read_log(opened.blocks, job.side)
+    return _read_document(replace(opened, folder=Path.cwd()), target)
 
 
 def _read_document(document: Document, target: Target) -> Snapshot:
