@@ -6,9 +6,11 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+
+import tomlkit
 
 from bisect_deps.index.handing_on import Table
 from bisect_deps.index.interpreter import Interpreter
@@ -37,6 +39,31 @@ class Wanted:
     indexes: Indexes = field(default_factory=Indexes)
     all_extras: bool = False
     prerelease: str | None = None  # as uv's --prerelease takes it
+    no_deps: bool = False
+    preferred: tuple[Package, ...] = ()  # releases that stay wherever they fit, as installed ones do
+    logins_of: tuple[Indexes, ...] = ()  # other indexes, whose files the constraints name by URL
+    steps: tuple[Step, ...] = ()  # a script's commands, which come first; `compile_lock` does not take them
+
+
+@dataclass(frozen=True)
+class Step:
+    """One command of a script that changes what is installed."""
+
+    place: str  # as FILE:LINE
+    wanted: Wanted = Wanted()
+    folders: tuple[Path, ...] = ()  # the local projects that it builds
+    removes: frozenset[str] = frozenset()
+    removes_the_rest: bool = False  # as `uv pip sync` does
+    # An installed release stays if it fits, unless one of these says otherwise.
+    upgrades: frozenset[str] = frozenset()
+    upgrades_named: bool = False
+    upgrades_all: bool = False
+
+
+@dataclass(frozen=True)
+class InstallScript:
+    steps: tuple[Step, ...]
+    notes: tuple[str, ...]  # on the lines that were guessed at or left out
 
 
 def compile_lock(
@@ -81,6 +108,8 @@ def _compile(
         arguments.append("--all-extras")
     else:
         arguments += [f"--extra={extra}" for extra in wanted.extras]
+    if wanted.no_deps:
+        arguments.append("--no-deps")
     if instant:
         arguments += ["--exclude-newer", timestamp(instant)]
         arguments += [f"--exclude-newer-package={name}=false" for name in sorted(uv.undated)]
@@ -93,7 +122,32 @@ def _compile(
             arguments.append(f"--constraints={translator.readable(file.absolute()).as_uri()}")
         arguments += translator.prerelease_arguments(wanted.prerelease)
         indexes = uv.access.indexes_for(wanted.indexes)
-        return uv.run(arguments, indexes, "\n".join(wanted.lines), settings=_needing(unbuildable))
+        if wanted.preferred:
+            arguments.append(f"--output-file={_write_preferences(wanted.preferred, Path(scratch))}")
+        others = [uv.access.indexes_for(other) for other in wanted.logins_of]
+        reply = uv.run(arguments, indexes, "\n".join(wanted.lines), settings=_needing(unbuildable), logins_of=others)
+        if wanted.preferred:
+            return replace(reply, stdout=_with_absolute_paths(reply.stdout, scratch))
+        return reply
+
+
+def _write_preferences(packages: Sequence[Package], folder: Path) -> Path:
+    """Write a lock with these releases. uv prefers those that its output file already has."""
+    entries = [{"name": package.name, "version": package.version} for package in packages]
+    file = folder / "pylock.toml"
+    file.write_text(tomlkit.dumps({"lock-version": "1.0", "created-by": "bisect-deps", "packages": entries}))
+    return file
+
+
+def _with_absolute_paths(lock: str, folder: str) -> str:
+    """uv counts a lock's paths from the folder of its output file, which is about to go."""
+    document = tomlkit.parse(lock).unwrap()
+    for package in document.get("packages", []):
+        sources = [package.get(kind, {}) for kind in ("directory", "archive", "sdist", "vcs")]
+        for source in (*sources, *package.get("wheels", [])):
+            if "path" in source:
+                source["path"] = os.path.normpath(os.path.join(folder, source["path"]))
+    return tomlkit.dumps(document)
 
 
 def needing_nothing(packages: Sequence[Package]) -> Table:

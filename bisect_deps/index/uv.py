@@ -51,6 +51,8 @@ class Uv:
         stdin: str = "",
         folder: Path | None = None,
         settings: Table | None = None,
+        *,
+        logins_of: Sequence[Indexes] = (),
     ) -> Reply:
         """Run uv. Raise if it fails through no fault of the packages: an outage, a refused login or a full disk.
 
@@ -68,6 +70,8 @@ class Uv:
                 settings["index-strategy"] = "unsafe-best-match"
             entries = IndexEntries(self.access)
             entries.add_all(indexes, lambda: self.default_index)
+            for other in logins_of:
+                entries.add_logins(other)
             settings |= {"index": entries.entries, "pip": self._binary_settings(indexes, stdin)}
             environ |= entries.variables
             command += self._index_options(indexes)

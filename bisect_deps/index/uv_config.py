@@ -36,6 +36,11 @@ class IndexEntries:
             if index.authenticate != "auto" or index.ignored_error_codes:
                 self._add(self.access.url_for_uv(index.url), explicit=True)
 
+    def add_logins(self, indexes: Indexes) -> None:
+        """Let uv fetch a file's URL from these indexes, and seek no package in them."""
+        for url in filter(None, (indexes.index_url, *indexes.extra_index_urls)):
+            self._add(url, explicit=True)
+
     def _add(self, url: str, **role: bool) -> None:
         name = f"bisect-deps-{len(self.entries)}"
         parts = urlsplit(url)
