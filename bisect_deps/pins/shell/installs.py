@@ -12,7 +12,7 @@ from bisect_deps.pins.shell.words import ASSIGNMENT, Word
 
 # Such as pip, /opt/venv/bin/pip3.12 or ${PIP_CMD}.
 _PIP = re.compile(r"(.*/)?pip[\d.]*|\$\{?\w*PIP\w*(\[@\])?\}?", re.IGNORECASE)
-_VERBS = ("install", "wheel", "download")  # the last two choose the releases for a later `--no-index` install
+VERBS = ("install", "wheel", "download")  # the last two choose the releases for a later `--no-index` install
 _OPTION_WITH_VALUE = re.compile(
     r"""
     -[rceifptCbPwd] | --(
@@ -43,11 +43,15 @@ _LONG_NAMES = {
     "-f": "--find-links",
     "-t": "--target",
     "-p": "--python",
+    "-P": "--upgrade-package",
+    "-e": "--editable",
     "--no-dependencies": "--no-deps",
 }
+_SHORT_FLAGS = {"U": "--upgrade", "I": "--ignore-installed"}
 # The options that matter here and can be set as PIP_NAME or UV_NAME.
 _SETTINGS = re.compile(
     r"(?P<tool>PIP|UV)_(?P<option>(EXTRA_)?INDEX_URL|DEFAULT_INDEX|FIND_LINKS|NO_INDEX|NO_DEPS|REQUIRE_HASHES"
+    r"|INDEX|INDEX_STRATEGY|PRE|PRERELEASE|NO_BINARY|ONLY_BINARY|TORCH_BACKEND|OVERRIDE|EXCLUDE_NEWER|RESOLUTION"
     r"|CONSTRAINT|TARGET|PREFIX|ROOT|PYTHON|SYSTEM_PYTHON)"
 )
 _SWITCHED_OFF = ("0", "false", "no", "off")
@@ -71,6 +75,10 @@ class Install:
     options: tuple[Option, ...]
     targets: tuple[Argument, ...]  # requirements, folders, archives and URLs
 
+    @property
+    def is_uv(self) -> bool:
+        return _is_uv(self.program)
+
     def has(self, name: str) -> bool:
         return any(option.name == name for option in self.options)
 
@@ -82,11 +90,11 @@ class Install:
         return [option.value for option in self.options if option.name == name and option.value]
 
 
-def find_installs(script: Script, variables: Variables) -> list[Install]:
+def find_installs(script: Script, variables: Variables, verbs: Sequence[str] = VERBS) -> list[Install]:
     installs = []
     wrappers: dict[str, Install] = {}  # functions that hand their arguments to pip
     for command in script.commands:
-        install = _read_install(command, variables)
+        install = _read_install(command, variables, verbs)
         called = next((word for word in command.call[:2] if word.value in wrappers), None)
         if called and not install and command.name not in _NOT_RUNNERS:
             install = _read_call(command, called, wrappers[called.value], variables)
@@ -111,7 +119,7 @@ def _read_call(command: Command, called: Word, wrapper: Install, variables: Vari
     return Install(command, wrapper.program, wrapper.verb, called, tuple(options), (*wrapper.targets, *targets))
 
 
-def _read_install(command: Command, variables: Variables) -> Install | None:
+def _read_install(command: Command, variables: Variables, verbs: Sequence[str]) -> Install | None:
     if command.name in _NOT_RUNNERS or not re.search(r"pip|install", command.spelling, re.IGNORECASE):
         return None
     words = command.call
@@ -119,7 +127,7 @@ def _read_install(command: Command, variables: Variables) -> Install | None:
     before: list[Argument] = []
     for index, arguments in enumerate(expanded):
         for offset, argument in enumerate(arguments):
-            if argument.text in _VERBS and (pip := _find_pip(before)):
+            if argument.text in verbs and (pip := _find_pip(before)):
                 # The words between pip and its verb are options too, as in `pip --python PATH install`.
                 between = [[each] for each in before[before.index(pip) + 1 :]]
                 rest = [*between, arguments[offset + 1 :], *expanded[index + 1 :]]
@@ -168,6 +176,8 @@ def _read_arguments(expanded: Sequence[list[Argument]], words: Sequence[Word]) -
         for argument in arguments:
             name, value = _split_option(argument.text)
             long_name = _LONG_NAMES.get(name, name)
+            if not waiting:
+                options += _bundled_flags(argument.text)
             if waiting:
                 options.append(Option(waiting, argument, argument.word.spelling))
                 waiting = ""
@@ -182,8 +192,14 @@ def _read_arguments(expanded: Sequence[list[Argument]], words: Sequence[Word]) -
                 options.append(Option(long_name))
             else:
                 options.append(Option(long_name, argument))
-    targets += [option.value for option in options if option.name in ("-e", "--editable") and option.value]
+    targets += [option.value for option in options if option.name == "--editable" and option.value]
     return options, targets
+
+
+def _bundled_flags(text: str) -> list[Option]:
+    """Return the flags that matter in a word such as -U, -qU or -Ur."""
+    letters = re.match(r"-[qvUI]+", text)
+    return [Option(name) for letter, name in _SHORT_FLAGS.items() if letters and letter in letters[0]]
 
 
 def _split_option(text: str) -> tuple[str, str]:
@@ -198,9 +214,13 @@ def _split_option(text: str) -> tuple[str, str]:
     return "", ""
 
 
+def _is_uv(program: Sequence[Word]) -> bool:
+    return any(word.value.endswith("uv") for word in program)
+
+
 def _settings(command: Command, program: Sequence[Word], variables: Variables) -> list[Option]:
     """Return the options that the script sets through the installer's environment variables."""
-    tool = "UV" if any(word.value.endswith("uv") for word in program) else "PIP"
+    tool = "UV" if _is_uv(program) else "PIP"
     values: dict[str, Argument] = {}
     for name in variables.names:
         if _SETTINGS.fullmatch(name):
@@ -216,7 +236,7 @@ def _settings(command: Command, program: Sequence[Word], variables: Variables) -
         setting = _SETTINGS.fullmatch(name)
         if setting and setting["tool"] == tool and argument.text.lower() not in _SWITCHED_OFF:
             option = "--" + setting["option"].lower().replace("_", "-")
-            if option.startswith(("--no-", "--require-")) and argument.is_certain:
+            if option in ("--no-index", "--no-deps", "--require-hashes") and argument.is_certain:
                 options.append(Option(option))
             else:
                 options.append(Option(_LONG_NAMES.get(option, option), argument, argument.word.spelling))

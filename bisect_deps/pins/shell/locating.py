@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import posixpath
 import re
@@ -67,14 +68,22 @@ class Locator:
             values = [self.variables.texts(word, command)[-1] for word in command.words[1:]]
             if command.name in ("COPY", "ADD") and not any(value.startswith("--from") for value in values):
                 paths = [value for value in values if not value.startswith("--")]
-                for source in paths[:-1]:
-                    yield source, self._absolute(paths[-1], command)
+                for pattern in paths[:-1]:
+                    for source in self._matching(pattern):
+                        yield source, self._absolute(paths[-1], command)
             elif command.name == "RUN":
                 for value in values:
                     mount = dict(re.findall(r"(\w+)=([^,=]*)(?=,|$)", value))
                     target = mount.get("target") or mount.get("dst")
                     if target and mount.get("type", "bind") == "bind" and "from" not in mount:
                         yield mount.get("source") or mount.get("src", "."), self._absolute(target, command)
+
+    def _matching(self, pattern: str) -> list[str]:
+        """Return the sources that a pattern such as `requirements*.txt` stands for."""
+        for base in self._bases(pattern):
+            if "*" in pattern and (found := glob.glob(pattern.lstrip("/"), root_dir=base)):
+                return sorted(found)
+        return [pattern]
 
     def _clones(self, at: Command) -> Iterator[tuple[str, str]]:
         """Yield the source and destination of each `git clone` of this project, as if it were a copy."""

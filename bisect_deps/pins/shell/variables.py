@@ -27,6 +27,12 @@ class Assignment:
     is_list: bool = False  # an array or a loop's values, which are not split again
     appends: bool = False
 
+    @property
+    def repeats_itself(self) -> bool:
+        """Whether it keeps the value that the variable has, as `ENV V=${V}` and `V="${V:-1.0}"` do."""
+        references = [whole_reference(value.spelling.strip('"')) for value in self.values]
+        return len(references) == 1 and bool(references[0] and self.name in references[0].group("bare", "name"))
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -126,7 +132,9 @@ class Variables:
             return self.texts(Word(reference["default"], 0), at, depth + 1)
         values = []
         for assignment in assignments:
-            if assignment.appends and len(assignments) > 1:
+            if assignment.repeats_itself and assignment is not assignments[0]:
+                continue
+            if assignment.appends and not assignment.repeats_itself and len(assignments) > 1:
                 return [UNKNOWN]
             for value in assignment.values:
                 values += self.texts(value, assignment.command, depth + 1)
