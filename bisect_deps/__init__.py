@@ -4,7 +4,7 @@ result = bisect_deps.bisect("good.lock", "bad.lock", canary="python -c 'import a
 print(result.culprits[0].package)
 """
 
-from bisect_deps.api import bisect, diff, recheck, recipes
+from bisect_deps.api import bisect, diff, recheck, recipes, upgrade
 from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
@@ -23,4 +23,5 @@ __all__ = [
     "diff",
     "recheck",
     "recipes",
+    "upgrade",
 ]

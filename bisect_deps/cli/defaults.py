@@ -24,7 +24,8 @@ def defaults_by_command() -> dict[str, dict[str, Any]]:
     for name, value in defaults.items():
         if DECLARATIONS[name].section not in _SECTIONS_THAT_RECHECK_IGNORES:
             for_recheck[name] = value
-    return {Command.RUN.value: defaults, Command.DIFF.value: defaults, Command.RECHECK.value: for_recheck}
+    by_command = {command.value: defaults for command in Command}
+    return {**by_command, Command.RECHECK.value: for_recheck}
 
 
 def _read_defaults() -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Command(Enum):
     RUN = "run"
     DIFF = "diff"
     RECHECK = "recheck"
+    UPGRADE = "upgrade"
 
 
 class Section(Enum):
@@ -58,7 +59,7 @@ class Declaration:
     many: bool = False  # may be given several times
     choices: tuple[str, ...] = ()
     short: str | None = None
-    commands: tuple[Command, ...] = (Command.RUN, Command.RECHECK)
+    commands: tuple[Command, ...] = (Command.RUN, Command.RECHECK, Command.UPGRADE)
     recorded: bool = False  # a pin's comment stores it, so that `recheck` can repeat the check
     shapes_answer: bool = True  # belongs in the command that reproduces a result
     family: Family | None = None

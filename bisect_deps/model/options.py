@@ -13,7 +13,8 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes, normalise
 
 PathLike = str | PurePath
-_WITH_DIFF = (Command.RUN, Command.RECHECK, Command.DIFF)
+_WITH_DIFF = (Command.RUN, Command.RECHECK, Command.DIFF, Command.UPGRADE)
+_RUN_AND_UPGRADE = (Command.RUN, Command.UPGRADE)
 _RUN_ONLY = (Command.RUN,)
 
 
@@ -57,7 +58,7 @@ class Options:
     requirements: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "FILE",
-        "What to resolve when a side is a date or a release.",
+        "What to resolve when a side is a date or a release; the lock to upgrade.",
         short="-r",
         kind=Kind.PATH,
         many=True,
@@ -135,7 +136,10 @@ class Options:
         Section.ENVIRONMENT, "PYTHON", "Layer trials over this environment.", kind=Kind.PATH, recorded=True
     )
     as_of: str | None = option(
-        Section.ENVIRONMENT, "INSTANT", "Resolve pkg==version sides as of this instant.", commands=_WITH_DIFF
+        Section.ENVIRONMENT,
+        "INSTANT",
+        "Resolve pkg==version sides as of this instant.",
+        commands=(Command.RUN, Command.RECHECK, Command.DIFF),
     )
     no_wheel_libs: bool = flag(Section.ENVIRONMENT, "Leave LD_LIBRARY_PATH as it is.", recorded=True)
 
@@ -147,10 +151,15 @@ class Options:
         commands=_RUN_ONLY,
     )
     quick: bool = flag(Section.SEARCH, "Stop at the package.", commands=_RUN_ONLY)
-    whole_suite: bool = flag(Section.SEARCH, "Never narrow the canary to the failing tests.", commands=_RUN_ONLY)
+    whole_suite: bool = flag(Section.SEARCH, "Never narrow the canary to the failing tests.", commands=_RUN_AND_UPGRADE)
     include_yanked: bool = flag(Section.SEARCH, "Try yanked releases too.")
     hold: tuple[str, ...] = option(
-        Section.SEARCH, "PKG", "Keep it at BAD's version, out of the search.", many=True, recorded=True
+        Section.SEARCH,
+        "PKG",
+        "Keep it at BAD's version, out of the search.",
+        many=True,
+        commands=(Command.RUN, Command.RECHECK),
+        recorded=True,
     )
     together: tuple[str, ...] = option(
         Section.SEARCH, "A,B", "These move as one, though no metadata says so.", many=True, recorded=True
@@ -195,7 +204,7 @@ class Options:
         "Where the pin goes. Default: the project's requirements.",
         kind=Kind.PATH,
         many=True,
-        commands=_RUN_ONLY,
+        commands=_RUN_AND_UPGRADE,
         shapes_answer=False,
     )
     fix: str | None = option(
@@ -203,7 +212,7 @@ class Options:
         "auto|cap|exact|forward",
         "The form of the edit. Default: auto, as the file has it.",
         choices=("auto", "cap", "exact", "forward"),
-        commands=_RUN_ONLY,
+        commands=_RUN_AND_UPGRADE,
     )
     relock: bool = flag(Section.OUTPUT, "Make the regenerated lock part of the edits.", shapes_answer=False)
     guard: str | None = option(

@@ -16,6 +16,7 @@ class Outcome(TextEnum):
     INCONCLUSIVE = "inconclusive"
     NOT_REPRODUCED = "not-reproduced"
     NO_CHANGES = "no-changes"
+    UPGRADED = "upgraded"  # with nothing held back
 
 
 class PinKind(TextEnum):
@@ -155,6 +156,17 @@ class Fix:
 
 
 @dataclass(frozen=True)
+class Upgrade:
+    """An upgraded lock on which the canary passed."""
+
+    tool: str
+    locks: list[str]  # those that changed
+    taken: list[ListedChange]  # from the old lock to this one, among the packages that the trials install
+    held_back: list[str]
+    untested: list[str]  # upgraded in the lock, but only for other extras, groups or platforms
+
+
+@dataclass(frozen=True)
 class Conflict:
     path: str
     packages: list[str]
@@ -208,10 +220,11 @@ class Result:
     applied: bool = False
     fix: Fix | None = None
     already_failing: list[str] = field(default_factory=list)
+    upgrade: Upgrade | None = None
 
     @property
     def exit_code(self) -> int:
-        if self.outcome is Outcome.FOUND:
+        if self.outcome is Outcome.FOUND or self.upgrade:
             return 0
         if self.outcome is Outcome.INCONCLUSIVE:
             return 1

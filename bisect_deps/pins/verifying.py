@@ -151,7 +151,7 @@ class Verifier:
                 if choice.form is FixForm.REMOVAL:
                     edit.remove_entries(edits, attempt.place, case.key.name)
                     continue
-                annotation = _annotation_for(case, choice, attempt.parts)
+                annotation = annotation_for(case, choice, attempt.parts)
                 for path in attempt.place:
                     root = file_for(edits, path, choice.limits[0].arrival)
                     edit.put(edits, root, choice.limits, self.checker.target.applies, annotation)
@@ -234,7 +234,7 @@ class Verifier:
             raise Rejected(f"it resolves to {moved}, on which the canary does not pass: {reading.message}")
 
 
-def _annotation_for(case: Case, choice: Choice, parts: Parts) -> Annotation | None:
+def annotation_for(case: Case, choice: Choice, parts: Parts) -> Annotation | None:
     """Complete the comment's record with all that `recheck` has to install and to free."""
     if choice.form is FixForm.FORWARD:
         return None  # an ordinary upgrade, with no pin to take out later

@@ -30,13 +30,13 @@ def moves(fix: Fix) -> str:
     removed = [name for name, version in fix.moves.items() if not version]
     effects = []
     if moved:
-        effects.append(f"moves {_listed(moved)}")
+        effects.append(f"moves {listed(moved)}")
     if removed:
-        effects.append(f"removes {_listed(removed)}")
+        effects.append(f"removes {listed(removed)}")
     return f"It {', and '.join(effects)}. Nothing else differs from BAD."
 
 
-def _listed(items: list[str]) -> str:
+def listed(items: list[str]) -> str:
     """Join items as "a, b and c". A long list is cut short, and says so."""
     if len(items) > MOST_MOVES:
         items = [*items[:MOST_MOVES], f"{len(items) - MOST_MOVES} more"]

@@ -7,8 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from bisect_deps.model.results import CheckedPin, Consumer, Culprit, Fix, Machine, Outcome, PinStatus, Recheck, Result
-from bisect_deps.report import fixes, words
+from bisect_deps.model.results import (
+    CheckedPin,
+    Consumer,
+    Culprit,
+    Fix,
+    Machine,
+    Outcome,
+    PinStatus,
+    Recheck,
+    Result,
+    Upgrade,
+)
+from bisect_deps.report import fixes, upgrades, words
 from bisect_deps.report.markup import MOST_ROWS, bullets, code, code_cell, fenced, link, prose, table
 from bisect_deps.report.text import counted
 
@@ -35,10 +46,14 @@ def _as_much_as_fits(blocks: Iterable[str]) -> str:
 
 
 def _result(result: Result) -> Iterator[str]:
+    if result.upgrade:
+        yield from _upgrade(result.upgrade)
     if result.outcome is Outcome.FOUND:
         yield from _found(result)
-    else:
+    elif not result.upgrade:
         yield from _not_found(result)
+        for culprit in result.culprits:  # of an upgrade that came to no lock
+            yield from _failure(culprit)
     if result.suspects:
         yield "### Suspects left"
         yield bullets([code(words.change(suspect)) for suspect in result.suspects])
@@ -53,6 +68,13 @@ def _result(result: Result) -> Iterator[str]:
     for culprit in result.culprits:
         if _is_worth_reporting(culprit):
             yield _folded_bug_report(culprit, result)
+
+
+def _upgrade(upgrade: Upgrade) -> Iterator[str]:
+    yield f"## {prose(upgrades.headline(upgrade))}"
+    yield prose(upgrades.summary(upgrade))
+    yield bullets([code(words.change(change)) for change in upgrade.taken])
+    yield prose(upgrades.untested(upgrade))
 
 
 def _not_found(result: Result) -> Iterator[str]:

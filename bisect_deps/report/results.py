@@ -36,7 +36,12 @@ def describe_answer(answer: Answer, culprits: list[Culprit], given: Sides) -> Re
 
 def command_line(good: str, bad: str, options: Options) -> str:
     """Return a command that gives the same answer."""
-    words = ["bisect-deps", good, bad]
+    return command_with([good, bad], options)
+
+
+def command_with(arguments: list[str], options: Options) -> str:
+    """Spell a command with these arguments, and the options that shape its answer."""
+    words = ["bisect-deps", *arguments]
     for name, value in options.given().items():
         declaration = DECLARATIONS[name]
         if not declaration.shapes_answer:

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from bisect_deps.model.diffs import ListedChange
-from bisect_deps.model.results import Culprit, Fix, Machine, Outcome, PinStatus, Proof, Recheck, Result, Trial
-from bisect_deps.report import fixes, words
+from bisect_deps.model.results import Culprit, Fix, Machine, Outcome, PinStatus, Proof, Recheck, Result, Trial, Upgrade
+from bisect_deps.report import fixes, upgrades, words
 from bisect_deps.report.styles import VERDICT_STYLES, blank_line, styled
 from bisect_deps.report.text import counted
 from bisect_deps.report.timeline import draw_timeline
@@ -36,8 +36,12 @@ def _result(result: Result, width: int) -> Iterator[Text]:
         yield from _proof(result)
         yield from _what_to_do(result)
         yield from _section("The way forward", list(fixes.ways_forward(result)))
-    else:
+    elif not result.upgrade:
+        for culprit in result.culprits:  # of an upgrade that came to no lock
+            yield from _finding(culprit, width)
         yield from _not_found(result)
+    if result.upgrade:
+        yield from _upgrade(result.upgrade, result)
     yield from _suspects(result.suspects)
     yield from _metric(result.trials)
     yield from _section("Notes", words.remarks(result))
@@ -100,7 +104,23 @@ def _fix(fix: Fix, result: Result) -> Iterator[Text]:
     for culprit in result.culprits:
         if condition := fixes.removal_condition(culprit, fix):
             sentences.append(f"Remove it when {condition}.")
-    yield from _indented([*sentences, _what_was_written(result)])
+    if not result.upgrade:  # whose own section says it, for the lock too
+        sentences.append(_what_was_written(result))
+    yield from _indented(sentences)
+
+
+def _upgrade(upgrade: Upgrade, result: Result) -> Iterator[Text]:
+    if result.culprits:
+        yield blank_line()
+    yield styled(upgrades.headline(upgrade), "bold green")
+    yield styled(f"  {upgrades.summary(upgrade)}")
+    for change in upgrade.taken[:MOST_SUSPECTS]:
+        yield styled(f"    {words.change(change)}")
+    if len(upgrade.taken) > MOST_SUSPECTS:
+        yield styled(f"    and {len(upgrade.taken) - MOST_SUSPECTS} more; --json lists them all")
+    if untested := upgrades.untested(upgrade):
+        yield styled(f"  {untested}")
+    yield styled(f"  {upgrades.what_was_written(result, upgrade)}")
 
 
 def _exact_pins(result: Result) -> Iterator[Text]:

@@ -132,7 +132,8 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
             narrowing.confirm(hunt, found)
             causes = blame.joined(hunt, causes, found)
             failing = bad_without(tester, catalogue, causes) or failing
-            if failing in hunted or len(hunted) == MOST_HUNTS:
+            is_enough = len(hunted) == MOST_HUNTS and not catalogue.problem.every_cause
+            if failing in hunted or is_enough:
                 raise Stuck("BAD still fails without the causes found", sides.good.changes_to(failing))
         except Stuck as stuck:
             # The same failure again may be the real one, or a flaky canary's. Another failure leaves ours proven.

@@ -29,6 +29,7 @@ class Problem:
     asks_for_edit: bool = False  # so the earliest fixed release is worth a run
     asks_for_forward: bool = False  # so a newer consumer is worth runs even if its files show nothing
     prereleases: bool = False  # the user allows them for every package
+    every_cause: bool = False  # go on however many causes there are
 
     @property
     def declared_groups(self) -> list[frozenset[Key]]:

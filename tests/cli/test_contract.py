@@ -21,12 +21,13 @@ OPTIONS = """
 """
 KEYS = {
     "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
-        confidence output advice notes machine command patch pinned_in applied fix already_failing""",
+        confidence output advice notes machine command patch pinned_in applied fix already_failing upgrade""",
     "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
         consumer links proof timeline forward used_at tests metric first_failing
         first_failing_error forced_by behind""",
     "fix": "form lines moves checked_with files",
+    "upgrade": "tool locks taken held_back untested",
     "trial": "changes verdict reused seconds install_seconds log description error value gpus",
     "change": "package change good bad",
     "diff": "schema changes unsearched notes",
@@ -41,7 +42,7 @@ def report_of(done):
 
 
 def test_names():
-    names = "BisectError Culprit Diff Listener Recheck Result Trial bisect diff recheck recipes"
+    names = "BisectError Culprit Diff Listener Recheck Result Trial bisect diff recheck recipes upgrade"
     assert [getattr(bisect_deps, name).__name__ for name in bisect_deps.__all__] == names.split()
 
 

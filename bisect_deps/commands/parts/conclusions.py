@@ -10,6 +10,7 @@ from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.model.packages import Change, Key
 from bisect_deps.model.results import Culprit
 from bisect_deps.pins.comment import Record
+from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.limits import Annotation
 from bisect_deps.pins.prose import lines_for
 from bisect_deps.pins.recording import record_for
@@ -43,13 +44,23 @@ class Conclusions:
         culprits = []
         for case in self.cases(answer):
             culprit, record = case.annotation.culprit, case.annotation.record
-            written = _written_record(verified, culprit.package) if verified else record
+            written = _written_record(verified.edits, culprit.package) if verified else record
             if culprit.pin and written:
                 culprit = replace(culprit, comment=lines_for(culprit, written))
             culprits.append(culprit)
         for remedy in answer.remedies:
             for cause in remedy.cause.behind_it:
                 culprits.append(describe_behind(cause, remedy.cause, self.backgrounds.of(cause), answer))
+        return culprits
+
+    def culprits_held_by(self, answer: Answer, edits: Edits) -> list[Culprit]:
+        """Describe an upgrade's culprits. One whose partner is held back in its place has no pin."""
+        culprits = []
+        for culprit in self.culprits(answer, None):
+            if written := _written_record(edits, culprit.package):
+                culprits.append(replace(culprit, comment=lines_for(culprit, written)))
+            else:
+                culprits.append(replace(culprit, pin=[], comment=[], remove_when=None))
         return culprits
 
     def _case(self, remedy: Remedy, answer: Answer) -> Case:
@@ -77,8 +88,8 @@ def _as_verified(answer: Answer, verified: VerifiedEdit) -> Answer:
     return replace(answer, remedies=tuple(remedies), fixed=verified.mix)
 
 
-def _written_record(verified: VerifiedEdit, package: str) -> Record | None:
-    for editor in verified.edits.opened:
+def _written_record(edits: Edits, package: str) -> Record | None:
+    for editor in edits.opened:
         if found := find_pin(editor, package):
             return found.record
     return None

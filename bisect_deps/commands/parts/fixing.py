@@ -48,7 +48,7 @@ def find_edit(invocation: Invocation, verifier: Verifier, bad_side: str) -> Veri
 def with_edit(invocation: Invocation, result: Result, verified: VerifiedEdit, bad: Mix) -> Result:
     """Add the fix to the result. If an edit was asked for, add its patch, and with --apply make it."""
     options, announcer = invocation.options, invocation.announcer
-    fix = _describe(verified, bad)
+    fix = describe_fix(verified, bad)
     invocation.redactor.exempt(fix.files)
     fix = invocation.redactor.everywhere(fix)
     if not options.asks_for_edit:
@@ -76,7 +76,7 @@ def without_edit(invocation: Invocation, result: Result, failure: NoEdit, cases:
     return replace(result, patch="", advice=invocation.redactor(advice))
 
 
-def _describe(verified: VerifiedEdit, bad: Mix) -> Fix:
+def describe_fix(verified: VerifiedEdit, bad: Mix) -> Fix:
     editors = verified.edits.changed or verified.edits.with_includes(verified.roots)
     lines = []
     for choice in verified.choices:

@@ -42,8 +42,27 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
     except CannotEdit as error:
         announcer.warning(f"nothing was applied, and the patch is for the file as it was: {error}")
         return Saved(make_patch(files, invocation.redactor), applied=False)
+    return _save(invocation, files)
+
+
+def save_as_tested(invocation: Invocation, edits: Edits, locks: Sequence[EditedFile]) -> Saved:
+    """Save edits with their new locks. Nothing is merged with the user's later changes: that lock was never tested."""
+    announcer = invocation.announcer
+    for path, command in locks_made_stale(editor.path for editor in edits.changed).items():
+        if all(path.resolve() != lock.path.resolve() for lock in locks):
+            announcer.note(f"{os.path.relpath(path)} was not part of the upgrade; relock it with: {command}")
+    files = [*edits.changed, *locks]
+    for file in files:
+        if EditedFile(file.path).original != file.original:
+            name = os.path.relpath(file.path)
+            announcer.warning(f"nothing was applied, and the patch is for the files as they were: {name} has changed")
+            return Saved(make_patch(files, invocation.redactor), applied=False)
+    return _save(invocation, files)
+
+
+def _save(invocation: Invocation, files: Sequence[EditedFile]) -> Saved:
     patch = make_patch(files, invocation.redactor)
-    if not options.apply:
+    if not invocation.options.apply:
         return Saved(patch, applied=False)
     try:
         with ExitStack() as journals:

@@ -68,15 +68,15 @@ class Checker:
         """Resolve the files. Raise `Unresolvable`, with the tool's own reason, if they have no solution."""
         self.listener.working(f"resolving {', '.join(map(os.path.relpath, request.roots))}")
         extras, groups = (*self.target.extras, *request.extras), (*self.target.groups, *request.groups)
-        return _Check(request, replace(self.target, extras=extras, groups=groups), self._runs, self._workshop).resolve()
+        return _Check(request, replace(self.target, extras=extras, groups=groups), self.runs, self.workshop).resolve()
 
     @cached_property
-    def _workshop(self) -> Workshop:
+    def workshop(self) -> Workshop:
         return Workshop(self.uv, self.python, Scratch(self.scratch / "copy"), self.environ)
 
     @cached_property
-    def _runs(self) -> Runs:
-        copy = self._workshop.scratch
+    def runs(self) -> Runs:
+        copy = self.workshop.scratch
         return Runs(copy, Compiler(self.uv, self.python, self.target, copy, self.scratch.resolve() / "uv"))
 
 

@@ -39,13 +39,26 @@ def project_locker(project: Project, workshop: Workshop) -> Locker | None:
 def compiled_locks(files: Sequence[Path], workshop: Workshop, target: Target) -> list[CompiledLock]:
     """Return the locks nearby that are compiled from these files, or from such a lock. Each follows those it reads."""
     candidates = list(_compiled_near(files, workshop, target))
-    inputs = {candidate.lock: _with_includes(candidate.files) - {candidate.lock.resolve()} for candidate in candidates}
+    inputs = _inputs_of(candidates)
     affected = {file.resolve() for file in files}
     found: list[CompiledLock] = []
     while more := [each for each in candidates if each not in found and inputs[each.lock] & affected]:
         found += more
         affected |= {each.lock.resolve() for each in more}
+    return _in_order(found)
 
+
+def all_compiled_locks(files: Sequence[Path], workshop: Workshop, target: Target) -> list[CompiledLock]:
+    """Return every compiled lock in the current folder or near these files. Each follows those it reads."""
+    return _in_order(list(_compiled_near(files, workshop, target)))
+
+
+def _inputs_of(locks: Sequence[CompiledLock]) -> dict[Path, set[Path]]:
+    return {each.lock: _with_includes(each.files) - {each.lock.resolve()} for each in locks}
+
+
+def _in_order(found: list[CompiledLock]) -> list[CompiledLock]:
+    inputs = _inputs_of(found)
     ordered: list[CompiledLock] = []
     while found:
         waiting = {each.lock.resolve() for each in found}

@@ -46,7 +46,10 @@ class PoetryLock(Locker):
         access = self.workshop.uv.access
         old = self.read_copy()
         if old and upgrade:
-            self.copy.write_text(without_packages(old, lambda package: package.name in upgrade), encoding="utf-8")
+            kept = without_packages(old, lambda package: package.name in upgrade)
+            if self.releases(old) and not self.releases(kept):
+                kept = f"package = []\n{kept}"  # Poetry cannot read a lock without this key
+            self.copy.write_text(kept, encoding="utf-8")
         mirror = None
         if not self.project.indexes.index_url:
             mirror = access.configured.index_url
