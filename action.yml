@@ -1,21 +1,21 @@
 name: bisect-deps
-description: Find the dependency release that broke CI and open a pull request that pins it, or recheck old pins.
+description: Find the dependency release that broke CI and open a pull request that pins it, upgrade a lock, or recheck old pins.
 inputs:
   command:
-    description: bisect, recheck or open-pull-request
+    description: bisect, upgrade, recheck or open-pull-request
     default: bisect
   good:
-    description: The side that passed, such as the last green run's freeze
+    description: The side that passed, such as the last green run's freeze. Left out, it is found from the repository.
   bad:
-    description: The side that fails
+    description: The side that fails. Left out, it is the working tree.
   canary:
     description: The command that tells them apart. For recheck, it replaces the recorded one.
   files:
-    description: One file a line. Where the pin goes, or the files to recheck.
+    description: One file a line. Where the pin goes, the locks to upgrade, or the files to recheck.
   options:
     description: More words for the command line, one a line
   pull-request:
-    description: Whether bisect or recheck opens the pull request itself. Say false, and open it from a second job.
+    description: Whether the command opens the pull request itself. Say false, and open it from a second job.
     default: "true"
   folder:
     description: For open-pull-request, where the first job's artifact was downloaded

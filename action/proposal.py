@@ -1,4 +1,4 @@
-"""Reads what a bisection or recheck left in its folder. Other people's code ran beside it, so none of it is trusted."""
+"""Reads what the first job left in its folder. Other people's code ran beside it, so none of it is trusted."""
 
 from __future__ import annotations
 
@@ -69,6 +69,12 @@ def _title_and_identity(report: dict[str, Any]) -> tuple[str, str]:
             raise NothingToOpen("no pin can go")
         identity = [[pin["file"], pin["package"], pin["tried"]] for pin in removable]
         return f"Unpin {_listed([pin['package'] for pin in removable])}", json.dumps(identity)
+
+    if upgrade := report.get("upgrade"):
+        title = "Upgrade dependencies"
+        if upgrade["held_back"]:
+            title += f", holding back {_listed(upgrade['held_back'])}"
+        return title, json.dumps([title, upgrade["locks"], upgrade["taken"], upgrade["untested"]])
 
     fix = report.get("fix")
     if not fix:

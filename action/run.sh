@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Bisects or rechecks, and leaves report.json, body.md and pin.patch in a folder. It needs no token.
+# Bisects, upgrades or rechecks, and leaves report.json, body.md and pin.patch in a folder. It needs no token.
 # The argument is a Python that has bisect-deps; the inputs come in INPUT_* variables.
 set -euo pipefail
 python=$1
@@ -13,15 +13,24 @@ add_lines() { # each line of the first argument is one word, led by the second
 }
 case ${INPUT_COMMAND:-bisect} in
   bisect)
-    words=(run "${INPUT_GOOD:?good is required}" "${INPUT_BAD:?bad is required}")
+    words=(run)
+    if [ -n "${INPUT_BAD:-}" ]; then
+      words+=("${INPUT_GOOD:?bad is given, so good is required}" "$INPUT_BAD")
+    elif [ -n "${INPUT_GOOD:-}" ]; then
+      words+=("$INPUT_GOOD")
+    fi
     add_lines "${INPUT_FILES:-}" --pin-in=
+    ;;
+  upgrade)
+    words=(upgrade)
+    add_lines "${INPUT_FILES:-}" --requirements=
     ;;
   recheck)
     words=(recheck)
     add_lines "${INPUT_FILES:?files is required}"
     ;;
   *)
-    echo "command must be bisect, recheck or open-pull-request" >&2
+    echo "command must be bisect, upgrade, recheck or open-pull-request" >&2
     exit 2
     ;;
 esac

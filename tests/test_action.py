@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.project import IMPORT_LIB, ROOT, git
+from tests.project import IMPORT_LIB, ROOT, git, uv
 
 # It lists what `requests.json` holds, refuses while a file `refuse` exists, and records what it creates.
 GH = """#!/bin/sh
@@ -114,6 +114,28 @@ def test_a_pull_request_that_pins_and_one_that_unpins(broken_lib, index):
     runner.open(INPUT_FOLDER=runner.run(command="recheck", files="my needs.in")["folder"])
     assert runner.created()["--title"] == "Unpin lib"
     assert in_origin("show", f"{runner.created()['--head']}:my needs.in") == "lib!=1.1\n"
+
+
+def test_a_pull_request_that_upgrades(index, project):
+    project.write("base.in", "lib\nother\n")
+    index.release("lib", "1.0"), index.release("other", "1.0")
+    uv("pip", "compile", "base.in", "-o", "base.txt")
+    runner = Runner(project)
+    index.releases("lib", "1.1", breaks="1.1"), index.release("other", "1.1")
+    runner.open(INPUT_FOLDER=runner.run(command="upgrade", canary=IMPORT_LIB, files="base.txt")["folder"])
+    assert runner.created()["--title"] == "Upgrade dependencies, holding back lib"
+    assert project.read("../bin/body").startswith("## The upgrade passes the canary with lib held back")
+    assert {"lib==1.0", "other==1.1"} <= set(in_origin("show", f"{runner.created()['--head']}:base.txt").split())
+
+
+@pytest.mark.parametrize("sides", [{}, {"good": "main"}, {"good": "3 days ago", "bad": "now"}])
+def test_only_the_sides_that_are_given_are_passed_on(project, sides):
+    recorder = project.write("python", '#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    recorder.chmod(0o755)
+    inputs = {f"INPUT_{name.upper()}": value for name, value in sides.items()}
+    environ = {**os.environ, **inputs, "RUNNER_TEMP": ".", "GITHUB_OUTPUT": "output"}
+    words = subprocess.check_output(["bash", ROOT / "action/run.sh", recorder], env=environ, text=True).splitlines()
+    assert words[words.index("run") + 1 : words.index("--relock")] == list(sides.values())
 
 
 def test_the_commit_holds_the_patch_and_nothing_of_the_checkout(runner, project):
@@ -241,7 +263,7 @@ def test_only_the_step_that_opens_the_request_gets_the_token():
     assert "open_pull_request.py" in with_token["run"]
 
 
-@pytest.mark.parametrize("name", ["nightly.yml", "recheck.yml"])
+@pytest.mark.parametrize("name", ["nightly.yml", "recheck.yml", "upgrade.yml", "bot.yml"])
 def test_only_the_job_that_opens_the_request_can_write(name):
     workflow = yaml.safe_load((ROOT / "examples/workflows" / name).read_text())
     for job in workflow["jobs"].values():
