@@ -98,7 +98,8 @@ def _with_upgrade(invocation: Invocation, result: Result, upgrader: Upgrader, si
         return replace(result, outcome=Outcome.UPGRADED if upgrade.locks else Outcome.NO_CHANGES)
     fix = fixing.describe_fix(VerifiedEdit(draft.edits, upgrader.sources, draft.choices, mix, None), sides.bad)
     invocation.redactor.exempt(fix.files)
-    return replace(result, outcome=Outcome.FOUND, fix=replace(fix, checked_with=upgrader.tool), fix_verified=True)
+    outcome = Outcome.FOUND if ended.culprits else Outcome.UPGRADED
+    return replace(result, outcome=outcome, fix=replace(fix, checked_with=upgrader.tool), fix_verified=True)
 
 
 def _handed_over(invocation: Invocation, result: Result, ended: Ended) -> Result:

@@ -16,7 +16,7 @@ class Outcome(TextEnum):
     INCONCLUSIVE = "inconclusive"
     NOT_REPRODUCED = "not-reproduced"
     NO_CHANGES = "no-changes"
-    UPGRADED = "upgraded"  # with nothing held back
+    UPGRADED = "upgraded"  # with no culprit
 
 
 class PinKind(TextEnum):

@@ -52,7 +52,7 @@ class Holder:
 
     def _hold_one(self, draft: Draft, case: Case) -> Draft:
         reasons = []
-        for place in self._places(arrival_of(case.key, self.catalogue)):
+        for place in places_to_hold(arrival_of(case.key, self.catalogue), self.upgrader, self.options):
             for choice in self._choices(case, place):
                 try:
                     return self._with_choice(draft, case, choice, place)
@@ -60,16 +60,6 @@ class Holder:
                     reasons.append(" ".join(str(error).split()))
         why = "; ".join(dict.fromkeys(reasons)) or "no limit in the lock's sources keeps it out"
         raise Rejected(f"{case.key.name} broke the canary, and cannot be held back: {why}")
-
-    def _places(self, arrival: Arrival) -> list[Place]:
-        """Return each place on its own, and then all at once, since locks that ignore each other need a limit each."""
-        sources = tuple(os.path.relpath(source) for source in self.upgrader.sources)
-        lock = os.path.relpath(self.upgrader.locks[0].path)
-        places = places_for([arrival], replace(self.options, requirements=sources), lock)
-        of_the_locks: list[Path] = [place[0] for place in places if str(place[0]) in sources]
-        if len(of_the_locks) > 1:
-            places.append(of_the_locks)
-        return places
 
     def _choices(self, case: Case, place: Place) -> list[Choice]:
         # The upgrade took the newest release that the files allow, so the only way is back.
@@ -98,6 +88,17 @@ class Holder:
                     f"with a limit in {', '.join(map(str, place))}, the lock still has {package.requirement}"
                 )
         return Draft(edits, [*draft.choices, choice], upgraded)
+
+
+def places_to_hold(arrival: Arrival, upgrader: Upgrader, options: Options) -> list[Place]:
+    """Return each place on its own, and then all at once, since locks that ignore each other need a limit each."""
+    sources = tuple(os.path.relpath(source) for source in upgrader.sources)
+    lock = os.path.relpath(upgrader.locks[0].path)
+    places = places_for([arrival], replace(options, requirements=sources), lock)
+    of_the_locks: list[Path] = [place[0] for place in places if str(place[0]) in sources]
+    if len(of_the_locks) > 1:
+        places.append(of_the_locks)
+    return places
 
 
 def _remedy_of(case: Case) -> Remedy:

@@ -86,6 +86,15 @@ def test_a_release_that_only_the_hold_lets_in_is_tested_too(index, project):
     assert (result.upgrade.held_back, locked()) == (["app", "lib"], "app==1.0 lib==1.1")
 
 
+def test_releases_that_cannot_be_installed_are_held_back_before_any_run(index, project):
+    lock(project, index, "lib", "native")
+    index.release("lib", "1.1"), index.source_release("lib", "1.2", build="raise SystemExit('no')")
+    index.releases("native", "1.1 1.2", tag="py3-none-win_amd64")
+    result = upgrade(project, apply=True)
+    assert (result.exit_code, result.canary_runs, locked()) == (0, 1, "lib==1.1 native==1.0")
+    assert result.fix.lines == ["lib<1.2", "native<1.1"] and project.read("pyproject.toml").count("v=1") == 2
+
+
 def test_nothing_is_handed_over_unless_it_passed(index, project):
     lock(project, index, "lib")
     index.release("lib", "1.1")

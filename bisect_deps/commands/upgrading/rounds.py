@@ -15,6 +15,7 @@ from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.sources import evidence_for, sources_for
 from bisect_deps.commands.parts.trials import Groundwork, open_trials
 from bisect_deps.commands.upgrading.locks import side_of
+from bisect_deps.commands.upgrading.uninstallable import InstallableUpgrade
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Mix, align
@@ -23,7 +24,6 @@ from bisect_deps.model.results import Culprit
 from bisect_deps.model.sides import Sides
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.pins.checking.upgrading import Upgrader
-from bisect_deps.pins.edits import Edits
 from bisect_deps.pins.holding import Draft, Holder
 from bisect_deps.pins.recording import recorded_options
 from bisect_deps.pins.verifying import Rejected
@@ -52,7 +52,7 @@ class Rounds:
         self._groundwork = groundwork
         self._upgrader = upgrader
         self._old = side_of(invocation, groundwork, upgrader.locks)
-        self._whole = Draft(Edits(), [], upgrader.upgrade(Edits()))
+        self._whole = InstallableUpgrade(invocation, groundwork, upgrader, self._old.mix).draft()
         new = side_of(invocation, groundwork, self._whole.upgraded.locks)
         self._first = self._problem_up_to(new)
         self.sides = self._first.sides  # the old lock, and the whole upgrade
@@ -72,11 +72,8 @@ class Rounds:
 
     def _until_a_lock_passes(self) -> Ended:
         draft, problem = self._whole, self._first
-        answer = self._first_look()
-        if answer.ending is Ending.BAD_PASSES:
-            return Ended(answer, [], draft, problem.sides.bad)
-        if answer.ending is Ending.GOOD_FAILS:
-            return Ended(answer, [], draft)
+        if ended := self._first_look():
+            return ended
 
         culprits: list[Culprit] = []
         failed: list[Mix] = []
@@ -100,22 +97,25 @@ class Rounds:
         names = ", ".join(dict.fromkeys(culprit.package for culprit in culprits))
         return Ended(_stuck(answer, f"with {names} held back, the upgraded lock still fails"), culprits, draft)
 
-    def _first_look(self) -> Answer:
-        """Test the whole upgrade on its own. The old lock is run only if there is something to compare."""
+    def _first_look(self) -> Ended | None:
+        """Test the whole upgrade on its own. Return None if it has to be compared with the old lock."""
         options, scheduler = self._invocation.options, self.trials.scheduler
+        good, bad = self.sides
+        if options.metric and good != bad:  # a number means nothing without the old lock's
+            return None
         judge = Judge(self.sides, scheduler.log)
         if options.flaky:
             judge = PatientJudge(self.sides, scheduler.log)
-        is_unchanged = self.sides.good == self.sides.bad
-        if options.metric and not is_unchanged:  # a number means nothing without the old lock's
-            return Answer(Ending.STUCK, self.sides, judge)
-        reading = Tester(scheduler, judge).test(self.sides.bad)
+        reading = Tester(scheduler, judge).test(bad)
         if reading.verdict is Verdict.PASS:
-            return Answer(Ending.BAD_PASSES, self.sides, judge)
-        if is_unchanged:
-            reason = f"nothing that the trials install can be upgraded, and the canary does not pass: {reading.message}"
-            return Answer(Ending.GOOD_FAILS, self.sides, judge, reason, shown_by=self.sides.bad)
-        return Answer(Ending.STUCK, self.sides, judge)
+            return Ended(Answer(Ending.BAD_PASSES, self.sides, judge), [], self._whole, bad)
+        if good != bad:
+            return None
+        ending = Ending.GOOD_FAILS
+        if reading.verdict is Verdict.SKIP:
+            ending = Ending.STUCK
+        reason = f"nothing that the trials install can be upgraded, and the canary does not pass: {reading.message}"
+        return Ended(Answer(ending, self.sides, judge, reason, shown_by=bad), [], self._whole)
 
     def _problem_up_to(self, new: Snapshot) -> Problem:
         problem = Preparer(self._groundwork.resolver, self._groundwork.store).problem(self._old, new)
