@@ -17,7 +17,7 @@ OPTIONS = """
     --extra --group --project --index-url --extra-index-url --find-links --no-index --torch-backend --base-env --as-of
     --no-wheel-libs --by --quick --include-yanked --hold --together --jobs --gpus --gpus-per-trial --backend
     --state-dir --fresh --json --markdown --patch --pin-in --needed-by --apply --fix --relock --guard
-    --package --all-packages --all-extras --all-groups --pre --whole-suite
+    --package --all-packages --all-extras --all-groups --pre --whole-suite --remote
 """
 KEYS = {
     "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
