@@ -62,6 +62,17 @@ def recheck(*files: PathLike, listener: Listener | None = None, **options: Any) 
     return result
 
 
+def upgrade(*, listener: Listener | None = None, **options: Any) -> Result:
+    """Upgrade the project's lock, holding back only what breaks the canary."""
+    chosen = _checked(options)
+    _require_posix()
+    from bisect_deps.commands import upgrade as command
+
+    result = command.upgrade(chosen, listener)
+    _write_outputs(result, chosen)
+    return result
+
+
 def recipes(name: str | None = None) -> list[Recipe]:
     """Return the ready canaries, or the one of this name."""
     if name:

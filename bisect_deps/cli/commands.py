@@ -1,4 +1,4 @@
-"""The four commands. Their docstrings are their help."""
+"""The commands. Their docstrings are their help."""
 
 from __future__ import annotations
 
@@ -98,6 +98,19 @@ def recheck(files: tuple[str, ...], **values: Any) -> None:
     by hand are tested too. Exit 0: all are needed; 1: one can go; 2: could not tell.
     """
     _answer_and_exit(lambda listener: api.recheck(*files, listener=listener, **values), values)
+
+
+@program.command(cls=SectionedCommand, params=options_of(Command.UPGRADE))
+@click.pass_context
+def upgrade(ctx: click.Context, /, **values: Any) -> None:
+    """Upgrade the lock, holding back only what breaks.
+
+    Nothing is written without --apply or --patch. Exit 0: there is a lock that passes; 1: none was found; 3: the
+    canary fails on the old lock too.
+    """
+    for name in _outranked(ctx, Family.CHECK):
+        values[name] = None
+    _answer_and_exit(lambda listener: api.upgrade(listener=listener, **values), values)
 
 
 @program.command()

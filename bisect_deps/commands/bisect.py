@@ -44,12 +44,13 @@ from bisect_deps.search.problem import Problem
 from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.finding.choosing import Choice, choices
 from bisect_deps.sides.kinds import is_dated
-from bisect_deps.sides.loading import Loaded, load_recorded_sides
+from bisect_deps.sides.loading import Loaded, Reader, load_recorded_sides
 from bisect_deps.sides.localising import with_mirror, with_project
 from bisect_deps.sides.locating import with_files_located
 from bisect_deps.sides.preparing import Preparer
 from bisect_deps.sides.pythons import Pythons
 from bisect_deps.sides.revisions import revision_of
+from bisect_deps.snapshots.ci.pairing import paired
 from bisect_deps.trials.jobs import Check
 from bisect_deps.trials.pools.cuda import cuda_warnings
 from bisect_deps.trials.pools.gpus import Driver
@@ -58,9 +59,12 @@ from bisect_deps.trials.refusals import refuse_other_pythons, why_the_trial_went
 
 def bisect(good_side: str | None, bad_side: str | None, options: Options, listener: Listener | None) -> Result:
     check = check_for(options)
-    with invoked(options, listener) as invocation:
-        stepping_back = SteppingBack(invocation, partial(_attempt, check))
-        attempt = stepping_back.best_attempt(choices(good_side, bad_side, options))
+    first, *others = choices(good_side, bad_side, options)
+    with paired(first.good, first.bad, listener) as pair, invoked(options, listener) as invocation:
+        for token in pair.tokens:
+            invocation.redactor.add(token)
+        stepping_back = SteppingBack(invocation, partial(_attempt, check, pair.read))
+        attempt = stepping_back.best_attempt([replace(first, good=pair.good, bad=pair.bad), *others])
         choice, searched = attempt.choice, attempt.searched
         result = searched.result
         if result.outcome in (Outcome.NOT_REPRODUCED, Outcome.NO_CHANGES):
@@ -76,9 +80,9 @@ def bisect(good_side: str | None, bad_side: str | None, options: Options, listen
         )
 
 
-def _attempt(check: Check, invocation: Invocation, choice: Choice) -> Attempt:
+def _attempt(check: Check, read: Reader, invocation: Invocation, choice: Choice) -> Attempt:
     options = invocation.options
-    loaded = load_recorded_sides(choice.good, choice.bad, options, invocation.uv, invocation.announcer)
+    loaded = load_recorded_sides(choice.good, choice.bad, options, invocation.uv, invocation.announcer, read)
     _learn_logins(invocation, loaded)
     check_named_files(options)
     search_on = partial(_search_on, invocation, check, loaded, choice.good, choice.bad)

@@ -16,7 +16,7 @@ from bisect_deps.sides.finding.choosing import choices
 from bisect_deps.sides.kinds import needs_resolving
 from bisect_deps.sides.loading import target_for
 from bisect_deps.sides.pythons import choose_pythons
-from bisect_deps.snapshots.sides import read_side
+from bisect_deps.snapshots.ci.pairing import Pair, paired
 
 _PYTHON_VERSION = re.compile(r"(?:python)?(?P<minor>3\.\d+)(?P<patch>\.\d+)?")  # 3.12 or python3.12.1
 _LATEST_PATCH = ".99"
@@ -24,26 +24,33 @@ _LATEST_PATCH = ".99"
 
 def diff(good: str | None, bad: str | None, options: Options) -> Diff:
     choice = choices(good, bad, options)[0]
-    found = _diff(choice.good, choice.bad, choice.options)
+    with paired(choice.good, choice.bad) as pair:
+        found = _diff(pair, choice.options)
     if not choice.notes:
         return found
     return replace(found, notes=[*map(Redactor(), choice.notes), *found.notes])
 
 
-def _diff(good: str, bad: str, options: Options) -> Diff:
-    if needs_resolving(good) or needs_resolving(bad):
-        return _resolved_diff(good, bad, options)
+def _diff(pair: Pair, options: Options) -> Diff:
+    if needs_resolving(pair.good) or needs_resolving(pair.bad):
+        return _resolved_diff(pair, options)
     target = target_for(options, lambda: _pythons_markers(options))
-    return _compare(read_side(good, target), read_side(bad, target))
+    return _compare(pair.read(pair.good, target), pair.read(pair.bad, target))
 
 
-def _resolved_diff(good: str, bad: str, options: Options) -> Diff:
+def _resolved_diff(pair: Pair, options: Options) -> Diff:
     from bisect_deps.commands.parts.invocation import invoked, open_resolver  # which import httpx
 
     with invoked(options, None) as invocation:
         python = choose_pythons(invocation.uv, options).trial
         resolver = open_resolver(invocation, python, lambda: datetime.now(timezone.utc))
-        return _compare(resolver.side(good), resolver.side(bad), invocation.announcer.notes)
+
+        def snapshot_of(side: str) -> Snapshot:
+            if side in pair.jobs:
+                return pair.read(side, resolver.target)
+            return resolver.side(side)
+
+        return _compare(snapshot_of(pair.good), snapshot_of(pair.bad), invocation.announcer.notes)
 
 
 def _pythons_markers(options: Options) -> Mapping[str, str]:

@@ -19,6 +19,7 @@ from bisect_deps.sides.comparing import comparable, new_failed_install
 from bisect_deps.sides.completing import Completer
 from bisect_deps.sides.kinds import is_dated
 from bisect_deps.sides.own_build import with_own_build_tools
+from bisect_deps.sides.partial_lists import with_unlisted_needs
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.sides.waypoints import Waypoints
 
@@ -40,6 +41,7 @@ class Preparer:
         self._refuse_unknown_names(sides)
         sides = self._told_apart_by_hashes(sides, good)
         sides = self._with_held_packages(sides)
+        sides = with_unlisted_needs(sides, good, bad, self._completer, self._estimate_instant)
         failed = new_failed_install(good, bad)
         if failed:
             sides = self._completer.with_needs_of_new_releases(sides, self._instant_of_bad(bad))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.releases import Releases
-from bisect_deps.index.resolving import Unresolvable, Wanted, compile_lock
+from bisect_deps.index.resolving import InstallScript, Unresolvable, Wanted, compile_lock
 from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.installs.installer import extras_of_build
 from bisect_deps.installs.litter import trees_left_clean
@@ -29,10 +29,11 @@ from bisect_deps.sides.left_out import tool_left_out
 from bisect_deps.sides.old_requirements import old_tree
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
 from bisect_deps.sides.revisions import date_of, revision_of
+from bisect_deps.sides.scripts import Replayer, ScriptReader, with_scripts
 from bisect_deps.sides.unbuildable import OtherBuilds
 from bisect_deps.snapshots.collector import no_such
 from bisect_deps.snapshots.document import Document
-from bisect_deps.snapshots.instants import parse_instant, parse_release
+from bisect_deps.snapshots.instants import note_on_instant, parse_instant, parse_release
 from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.opening import open_document
 from bisect_deps.snapshots.requirements import allows_prereleases, indexes_of, together
@@ -55,6 +56,7 @@ class Resolver:
     releases: Releases
     now: Callable[[], datetime]
     listener: Listener
+    read_script: ScriptReader
     _instants: list[datetime] = field(default_factory=list)  # that have been resolved, GOOD's first
     _more_lines: tuple[str, ...] = ()  # requirements that no option names
 
@@ -74,7 +76,9 @@ class Resolver:
         if self.uv.undated:
             names = ", ".join(sorted(self.uv.undated))
             self.listener.note(f"held at their newest release, since their index gives no upload times: {names}")
-        return replace(snapshot, source=side, notes=self._resolver_of(side)._notes_on_unused_parts())
+        resolver = self._resolver_of(side)
+        unread = [note for script in resolver._scripts.values() for note in script.notes]
+        return replace(snapshot, source=side, notes=(*unread, *resolver._notes_on_unused_parts()))
 
     def tool_left_out(self, side: Snapshot) -> str | None:
         """Say which group or extra a resolved side needs for the canary's own tool, if it needs one."""
@@ -83,7 +87,10 @@ class Resolver:
         return tool_left_out(self.options.canary, side, self._resolver_of(side.source)._projects)
 
     def instant(self, text: str) -> datetime:
-        return parse_instant(text, self.now())
+        instant = parse_instant(text, self.now())
+        if note := note_on_instant(text, instant):
+            self.listener.note(note)
+        return instant
 
     def as_of(self, instant: datetime | None) -> Snapshot:
         """Resolve the project's requirements as of an instant."""
@@ -110,6 +117,13 @@ class Resolver:
         return self.resolve(wanted, file.uploaded + AFTER_UPLOAD[-1])
 
     def resolve(self, wanted: Wanted, instant: datetime | None) -> Snapshot:
+        packages = Replayer(partial(self._resolve_one, instant=instant), self.releases).installed_by(wanted)
+        if not instant:
+            return Snapshot("now", packages)
+        self._instants.append(instant)
+        return Snapshot(timestamp(instant), packages, instant=instant)
+
+    def _resolve_one(self, wanted: Wanted, instant: datetime | None) -> tuple[Package, ...]:
         requirements_of = partial(self._other_builds.requirements_of, earlier=self._instants[:1])
         try:
             with trees_left_clean([project.folder for project in self._projects]):
@@ -119,11 +133,7 @@ class Resolver:
                 self._refuse_unknown_extras(instant)
             raise
         resolution = read_resolution(lock, replace(self.target, extras=(), groups=()))
-        packages = tuple(self._as_installed(resolved, wanted.indexes, instant) for resolved in resolution)
-        if not instant:
-            return Snapshot("now", packages)
-        self._instants.append(instant)
-        return Snapshot(timestamp(instant), packages, instant=instant)
+        return tuple(self._as_installed(resolved, wanted.indexes, instant) for resolved in resolution)
 
     @property
     def allows_prereleases(self) -> bool:
@@ -182,21 +192,27 @@ class Resolver:
         return chosen_projects(files, self.options.project, self.target)
 
     @cached_property
+    def _scripts(self) -> dict[str, InstallScript]:
+        files = [file for file in self.options.requirements if not file.endswith(PROJECT_FILE_SUFFIXES)]
+        return {file: script for file in files if (script := self.read_script(open_document(file), self.target))}
+
+    @cached_property
     def _plain_files(self) -> list[Document]:
-        files = self.options.requirements
+        files = [file for file in self.options.requirements if file not in self._scripts]
         return [open_document(file) for file in files if not file.endswith(PROJECT_FILE_SUFFIXES)]
 
     @cached_property
     def _wanted(self) -> Wanted:
         """What the -r files and the project ask for."""
         named = [indexes_of(document, self.target) for document in self._plain_files]
+        files = [file for file in self.options.requirements if file not in self._scripts]
         wanted = Wanted(
-            files=tuple(open_document(file).name for file in self.options.requirements if not is_project_file(file)),
+            files=tuple(open_document(file).name for file in files if not is_project_file(file)),
             lines=self._more_lines,
             indexes=together(named),
             prerelease="allow" if self.allows_prereleases else self.uv.access.prerelease,
         )
-        return with_projects(wanted, self._projects, self.target)
+        return with_scripts(with_projects(wanted, self._projects, self.target), list(self._scripts.values()))
 
     def _notes_on_unused_parts(self) -> tuple[str, ...]:
         """Note the extras and groups that were asked for where there is no project. The other side may have them."""

@@ -19,6 +19,7 @@ from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
+from bisect_deps.pins.shell.steps.reader import read_install_script
 from bisect_deps.redaction import Redactor
 from bisect_deps.sides.loading import target_for
 from bisect_deps.sides.resolving import Resolver
@@ -88,4 +89,4 @@ def open_resolver(invocation: Invocation, python: Interpreter, now: Callable[[],
     options, uv = invocation.options, invocation.uv
     releases = invocation.cleanup.enter_context(closing(Releases(uv, python, invocation.redactor)))
     target = target_for(options, lambda: python.markers)
-    return Resolver(options, target, uv, python, releases, now, invocation.announcer)
+    return Resolver(options, target, uv, python, releases, now, invocation.announcer, read_install_script)
