@@ -36,6 +36,14 @@ class Downloads:
         except _FAULTS:
             return False
 
+    def size_of(self, url: str) -> int | None:
+        """Return the file's size in bytes, if the server tells it without sending the file."""
+        try:
+            with self._opened(url, "HEAD") as response:
+                return int(response.headers.get("Content-Length", ""))
+        except (*_FAULTS, ValueError):
+            return None
+
     def save(self, url: str, target: Path) -> bool:
         """Write the file, and return whether all of it came."""
         try:
@@ -45,9 +53,9 @@ class Downloads:
             return False
         return True
 
-    def _opened(self, url: str) -> AbstractContextManager[httpx.Response]:
+    def _opened(self, url: str, method: str = "GET") -> AbstractContextManager[httpx.Response]:
         environ = self._uv.access.environ
-        return _stream(url, find_login(self._holder_of_login(url), environ, self._uv), environ)
+        return _stream(url, find_login(self._holder_of_login(url), environ, self._uv), environ, method)
 
     def _holder_of_login(self, url: str) -> str:
         """Return the URL of the index on the file's server, or else the file's own. No other server gets a login."""
@@ -77,11 +85,11 @@ def download(url: str, most_bytes: int) -> bytes:
 
 
 @contextmanager
-def _stream(url: str, login: Login | None, environ: Mapping[str, str]) -> Iterator[httpx.Response]:
+def _stream(url: str, login: Login | None, environ: Mapping[str, str], method: str = "GET") -> Iterator[httpx.Response]:
     auth = httpx.BasicAuth(login.user, login.password) if login else None
     with (
         make_client(url, environ, headers={"Accept-Encoding": "identity"}) as client,
-        client.stream("GET", without_login(url), auth=auth, follow_redirects=True) as response,
+        client.stream(method, without_login(url), auth=auth, follow_redirects=True) as response,
     ):
         yield response.raise_for_status()
 

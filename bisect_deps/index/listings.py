@@ -38,6 +38,7 @@ class File:
     yanked: bool = False
     requires_python: str | None = None
     sha256: str | None = None
+    size: int | None = None  # in bytes
 
 
 def parse_json(content: bytes, page_url: str) -> list[File]:
@@ -110,7 +111,15 @@ def _file_from_json(entry: Mapping[str, Any], page_url: str) -> File:
         yanked=bool(yanked) or yanked == "",
         requires_python=requires_python,
         sha256=hashes.get("sha256"),
+        size=_size_in(entry),
     )
+
+
+def _size_in(entry: Mapping[str, Any]) -> int | None:
+    size = entry.get("size")
+    if isinstance(size, int) and size > 0:
+        return size
+    return None
 
 
 class _PageParser(HTMLParser):
