@@ -9,7 +9,8 @@ import fcntl
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PREFIX = "bisect-deps-"
@@ -25,15 +26,11 @@ class Workspace:
     """
 
     def __init__(self, parent: Path) -> None:
-        parent.mkdir(parents=True, exist_ok=True)
-        parent_lock = _lock(parent, wait=True)  # or another run could remove our folder before we have locked it
-        try:
+        with no_new_workspaces(parent):  # or another run could remove our folder before we have locked it
             self.folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve()
             self._lock_handle = _lock(self.folder, wait=True)
             (self.folder / _MARK).write_text(self.folder.name)
-            _remove_abandoned_workspaces(parent)
-        finally:
-            os.close(parent_lock)
+            remove_abandoned_workspaces(parent)
         self.short_folder = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
         (self.short_folder / _MARK).write_text(self.folder.name)
         (self.folder / _SHORT_LINK).symlink_to(self.short_folder)
@@ -48,6 +45,39 @@ class Workspace:
         _remove_marked(self.short_folder)
         _remove_marked(self.folder)
         os.close(self._lock_handle)
+
+
+@contextmanager
+def no_new_workspaces(parent: Path) -> Iterator[None]:
+    """Meanwhile, other runs wait to make a workspace in this folder."""
+    parent.mkdir(parents=True, exist_ok=True)
+    handle = _lock(parent, wait=True)
+    try:
+        yield
+    finally:
+        os.close(handle)
+
+
+def workspaces_in(parent: Path) -> list[Path]:
+    return [folder for folder in parent.glob(f"{PREFIX}*") if _belongs_to(folder, folder.name)]
+
+
+def is_in_use(workspace: Path) -> bool:
+    try:
+        os.close(_lock(workspace, wait=False))
+    except OSError:  # a live run holds its lock
+        return True
+    return False
+
+
+def remove_abandoned_workspaces(parent: Path) -> None:
+    for folder in workspaces_in(parent):
+        if is_in_use(folder):
+            continue
+        short_folder = Path(os.path.realpath(folder / _SHORT_LINK))
+        if _belongs_to(short_folder, folder.name):
+            _remove_marked(short_folder)
+        _remove_marked(folder)
 
 
 def remove_tree(path: str | Path) -> None:
@@ -79,18 +109,6 @@ def _lock(folder: Path, *, wait: bool) -> int:
         os.close(handle)
         raise
     return handle
-
-
-def _remove_abandoned_workspaces(parent: Path) -> None:
-    for folder in parent.glob(f"{PREFIX}*"):
-        if not _belongs_to(folder, folder.name):
-            continue
-        with suppress(OSError):  # a live run holds its lock
-            os.close(_lock(folder, wait=False))
-            short_folder = Path(os.path.realpath(folder / _SHORT_LINK))
-            if _belongs_to(short_folder, folder.name):
-                _remove_marked(short_folder)
-            _remove_marked(folder)
 
 
 def _belongs_to(folder: Path, workspace_name: str) -> bool:

@@ -42,10 +42,14 @@ class Invocation:
 
     @property
     def state(self) -> Path:
-        """The folder for journals, logs and trials."""
-        if self.options.state_dir:
-            return Path(self.options.state_dir).expanduser().absolute()
-        return user_cache_path("bisect-deps")
+        return state_folder(self.options)
+
+
+def state_folder(options: Options) -> Path:
+    """Return the folder for journals, logs and trials."""
+    if options.state_dir:
+        return Path(options.state_dir).expanduser().absolute()
+    return user_cache_path("bisect-deps")
 
 
 @contextmanager
