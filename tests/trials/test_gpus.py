@@ -1,6 +1,9 @@
 """Slots and device checks, against a stand-in for NVML. Tests marked `gpu` use the real thing."""
 
+import shutil
+import subprocess
 import sys
+import threading
 import types
 from pathlib import Path
 
@@ -28,6 +31,8 @@ def nvml(monkeypatch):
     fake.NVMLError = type("NVMLError", (Exception,), {})
     fake.driver = True
     fake.used = [0] * 4
+    fake.names = ["Stand-in"] * 4
+    uuids = [f"GPU-{letter}{device}" for device, letter in enumerate("cdab")]
 
     def initialise():
         if not fake.driver:
@@ -43,9 +48,11 @@ def nvml(monkeypatch):
     fake.nvmlSystemGetCudaDriverVersion = lambda: 12040
     fake.nvmlSystemGetDriverVersion = lambda: "550.1"
     fake.nvmlDeviceGetCount = lambda: 4
-    fake.nvmlDeviceGetName = lambda device: "Stand-in"
+    fake.nvmlDeviceGetName = lambda device: fake.names[device]
     fake.nvmlDeviceGetHandleByIndex = int
-    fake.nvmlDeviceGetHandleByUUID = lambda uuid: int(uuid[-1])
+    fake.nvmlDeviceGetUUID = uuids.__getitem__
+    fake.nvmlDeviceGetHandleByUUID = uuids.index
+    fake.nvmlDeviceGetHandleByPciBusId = lambda bus_id: int(bus_id.split(":")[1])
     monkeypatch.setitem(sys.modules, "pynvml", fake)
     monkeypatch.setattr(gpus, "PATIENCE", 0.2)
     return fake
@@ -67,6 +74,7 @@ def twelve(index, project):
         ("3,1,0", 2, None, [["3", "1"]]),
         ("all", 1, "GPU-a2,GPU-b3", [["GPU-a2"], ["GPU-b3"]]),
         ("3", 1, "2,3", [["3"]]),
+        ("all", 1, "0,2,-1,1", [["0"], ["2"]]),
         ("1", 1, "GPU-a2,GPU-b3", [["GPU-b3"]]),
     ],
 )
@@ -88,6 +96,54 @@ def test_slots(nvml, asked, each, inherited, slots):
 def test_impossible_slots(nvml, asked, each, inherited, cause):
     with pytest.raises(BisectError, match=cause):
         gpus.Gpus().slots(asked, each, inheriting(inherited))
+
+
+# A CUDA driver for which the card on the last bus is the fastest.
+LIBCUDA = """
+#include <stdio.h>
+#include <stdlib.h>
+int cuInit(int flags) { return getenv("CUDA_VISIBLE_DEVICES") || getenv("CUDA_IS_BROKEN"); }
+int cuDeviceGetCount(int *count) { *count = 4; return 0; }
+int cuDeviceGet(int *device, int number) { *device = number; return 0; }
+int cuDeviceGetPCIBusId(char *id, int n, int device) { snprintf(id, n, "0000:%02d:00.0", (device + 3) % 4); return 0; }
+"""
+
+
+@pytest.fixture(scope="module")
+def libcuda(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("no C compiler")
+    folder = tmp_path_factory.mktemp("libcuda")
+    build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
+    subprocess.run(build, input=LIBCUDA, text=True, check=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("last_card", "variables", "asked", "cards"),
+    [
+        ("Stand-in", {"CUDA_VISIBLE_DEVICES": "2,3"}, "0", [2]),
+        ("Stand-in", {"CUDA_VISIBLE_DEVICES": "GPU-b,GPU-a"}, "1", [2]),
+        ("Faster", {}, "0", [0]),
+        ("Faster", {"CUDA_VISIBLE_DEVICES": "0"}, "all", [3]),
+        ("Faster", {"CUDA_VISIBLE_DEVICES": "2,3"}, "0", [1]),
+        ("Faster", {"CUDA_DEVICE_ORDER": "FASTEST_FIRST"}, "0", [3]),
+        ("Faster", {"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, "all", [0]),
+        ("Faster", {"CUDA_VISIBLE_DEVICES": "0", "CUDA_IS_BROKEN": "1"}, "all", []),
+    ],
+)
+def test_nvml_is_asked_about_the_card_that_the_trial_gets(
+    nvml, libcuda, monkeypatch, last_card, variables, asked, cards
+):
+    for name, value in {**variables, "LD_LIBRARY_PATH": str(libcuda)}.items():
+        monkeypatch.setenv(name, value)
+    nvml.names[3] = last_card
+    questions = []
+    memory = nvml.nvmlDeviceGetMemoryInfo
+    nvml.nvmlDeviceGetMemoryInfo = lambda card: questions.append(card) or memory(card)
+    machine = gpus.Gpus()
+    assert machine.trouble(machine.slots(asked, 1, variables)[0], threading.Event()) is None
+    assert questions == cards
 
 
 def test_no_two_running_trials_share_a_device(nvml, twelve):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from bisect_deps.trials.pools.cuda_order import bus_ids_by_cuda_number
 from bisect_deps.trials.pools.slots import cut_into_slots
 
 MIB = 1 << 20
@@ -31,13 +34,31 @@ class Driver:
         return int(self.cuda.split(".")[0])
 
 
+def device_variables(devices: list[str], user_environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that give a trial these devices and no others."""
+    if not devices:
+        return {}
+    variables = {"CUDA_VISIBLE_DEVICES": ",".join(devices)}
+    if not _has_a_numbering(user_environ):  # NVML counts devices by bus, and CUDA by speed unless told otherwise
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return variables
+
+
+def _has_a_numbering(environ: Mapping[str, str]) -> bool:
+    return "CUDA_VISIBLE_DEVICES" in environ or "CUDA_DEVICE_ORDER" in environ
+
+
 class Gpus:
-    """The devices, each known by its index or UUID. With no driver, `driver` is None and all count as healthy."""
+    """The devices, each known as CUDA knows it in a trial: by its number, or by its UUID or the start of that.
+
+    With no driver, `driver` is None and all count as healthy.
+    """
 
     def __init__(self) -> None:
         import pynvml
 
         self._nvml: Any = pynvml
+        self._environ = dict(os.environ)
         self._baselines: dict[str, int] = {}
         self.driver: Driver | None = None
         with suppress(pynvml.NVMLError):
@@ -55,6 +76,8 @@ class Gpus:
             return None
         deadline = time.monotonic() + PATIENCE
         for device in devices:
+            if device.isdigit() and self._numbers_may_differ and device not in self._bus_ids:
+                continue  # better no check than that of another card
             try:
                 if self._has_ecc_errors(device):
                     return f"GPU {device} has uncorrected ECC errors"
@@ -67,17 +90,38 @@ class Gpus:
 
     def _describe_driver(self) -> Driver:
         major, rest = divmod(self._nvml.nvmlSystemGetCudaDriverVersion(), 1000)  # 12040 means 12.4
-        names = [self._name(str(index)) for index in range(self._nvml.nvmlDeviceGetCount())]
+        names = [self._name(index) for index in range(self._nvml.nvmlDeviceGetCount())]
         return Driver(str(self._nvml.nvmlSystemGetDriverVersion()), f"{major}.{rest // 10}", names)
 
-    def _handle(self, device: str) -> Any:
-        if device.isdigit():
-            return self._nvml.nvmlDeviceGetHandleByIndex(int(device))
-        return self._nvml.nvmlDeviceGetHandleByUUID(device)
+    @property
+    def _numbers_may_differ(self) -> bool:
+        """Whether CUDA may number the cards otherwise than NVML. It counts cards of one model by bus too."""
+        by_bus = not _has_a_numbering(self._environ) or self._environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+        return not by_bus and self.driver is not None and len(set(self.driver.names)) > 1
 
-    def _name(self, device: str) -> str:
+    @cached_property
+    def _bus_ids(self) -> dict[str, str]:
+        return bus_ids_by_cuda_number(self._environ)
+
+    def _handle(self, device: str) -> Any:
+        if not device.isdigit():
+            return self._nvml.nvmlDeviceGetHandleByUUID(self._whole_uuid(device))
+        if self._numbers_may_differ:
+            return self._nvml.nvmlDeviceGetHandleByPciBusId(self._bus_ids[device])
+        return self._nvml.nvmlDeviceGetHandleByIndex(int(device))
+
+    def _whole_uuid(self, start: str) -> str:
+        """CUDA takes the first characters of a UUID, and NVML does not."""
+        for index in range(self._nvml.nvmlDeviceGetCount()):
+            with suppress(self._nvml.NVMLError):  # another card's trouble
+                uuid = str(self._nvml.nvmlDeviceGetUUID(self._nvml.nvmlDeviceGetHandleByIndex(index)))
+                if uuid.startswith(start):
+                    return uuid
+        return start
+
+    def _name(self, index: int) -> str:
         try:
-            return str(self._nvml.nvmlDeviceGetName(self._handle(device)))
+            return str(self._nvml.nvmlDeviceGetName(self._nvml.nvmlDeviceGetHandleByIndex(index)))
         except self._nvml.NVMLError:
             return "unknown"
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from bisect_deps.model.errors import BisectError
 
 _UUID_PREFIXES = ("GPU-", "MIG-")
-_NO_DEVICE = ("", "-1")  # as entries of CUDA_VISIBLE_DEVICES
 
 
 def cut_into_slots(asked: str, per_trial: int, inherited: str | None, device_count: int | None) -> list[list[str]]:
@@ -35,7 +36,7 @@ def _all_devices(inherited: str | None, device_count: int | None) -> list[str]:
 
 def _listed_devices(asked: str, inherited: str | None, device_count: int | None) -> list[str]:
     devices = _split(asked)
-    if not all(device.isdigit() or device.startswith(_UUID_PREFIXES) for device in devices):
+    if not all(map(_is_device, devices)):
         raise BisectError(f"--gpus takes `all`, or indexes or UUIDs such as 0,1; not {asked!r}")
     if inherited is None:
         if device_count is not None:
@@ -56,7 +57,12 @@ def _refuse_absent(devices: list[str], device_count: int) -> None:
 
 
 def _visible_devices(inherited: str) -> list[str]:
-    return [device for device in _split(inherited) if device not in _NO_DEVICE]
+    """As for CUDA, the list ends at the first entry that is no device, such as -1."""
+    return list(takewhile(_is_device, _split(inherited)))
+
+
+def _is_device(entry: str) -> bool:
+    return entry.isdigit() or entry.startswith(_UUID_PREFIXES)
 
 
 def _split(devices: str) -> list[str]:
