@@ -7,9 +7,17 @@ import pytest
 
 from bisect_deps.trials.pools.gpus import Gpus
 from tests.project import git
+from tests.trials.ray_nodes import offline_variables
 
 pytest.importorskip("ray")
 ON_RAY = "--backend", "ray", "--gpus", "0,1"
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX")  # or Ray is compiled anew
+    for name, value in offline_variables(tmp_path).items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.mark.skipif(bool(Gpus().driver), reason="a real driver would refuse the made-up devices")
@@ -38,3 +46,10 @@ def test_a_named_file_that_was_not_shipped(broken_lib):
     broken_lib.write("model.bin", "")
     done = broken_lib.cli("good.lock", "bad.lock", "--canary", "cat model.bin", "--backend", "ray")
     assert done.returncode == 2 and "model.bin, which was not shipped" in done.stderr
+
+
+@pytest.mark.skipif(bool(Gpus().driver), reason="Ray would find the real devices")
+def test_a_trial_that_no_node_can_run_is_not_waited_for(broken_lib):
+    with_a_gpu = "--backend", "ray", "--gpus-per-trial", "1", "--jobs", "1"
+    done = broken_lib.cli("good.lock", "bad.lock", "--canary", "true", *with_a_gpu)
+    assert done.returncode == 2 and "no Ray node has the CPU and 1 GPU(s)" in done.stderr

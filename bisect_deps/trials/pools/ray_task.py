@@ -13,10 +13,10 @@ from typing import Any
 
 from bisect_deps.index.uv import Uv
 from bisect_deps.installs.store import Store
-from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Observation
 from bisect_deps.trials.jobs import Host, Job
-from bisect_deps.trials.pools.gpus import Gpus
+from bisect_deps.trials.pools.gpus import Gpus, device_variables
+from bisect_deps.trials.pools.ray_shipping import Shipment
 from bisect_deps.trials.worker import Worker
 from bisect_deps.trials.workspace import Workspace
 
@@ -42,11 +42,10 @@ class CancellationBoard:
         return number in self._cancelled
 
 
-def run_task(host: Host, job: Job, named: list[str], board: Any) -> TaskResult:
-    """Run the job here. `named` holds the files that the canary names, and `board` is a CancellationBoard's handle."""
-    for path in named:
-        if not os.path.exists(path):
-            raise BisectError(f"the canary names {path}, which was not shipped; Ray leaves out what .gitignore lists")
+def run_task(host: Host, job: Job, shipment: Shipment, board: Any) -> TaskResult:
+    """Run the job here. `board` is a CancellationBoard's handle."""
+    shipment.receive()
+    host = replace(host, environ=shipment.variables_here(host.environ))
     with _watching_for_cancellation(board, job) as stop:
         devices = _checked_device_variables(stop)
         parent = Path(tempfile.gettempdir(), f"bisect-deps.{os.getuid()}")
@@ -83,9 +82,11 @@ def _checked_device_variables(stop: threading.Event) -> dict[str, str]:
     """Return Ray's choice of GPUs, once they are found healthy. No other variable of Ray's reaches the canary."""
     import ray
 
-    if not ray.get_gpu_ids():
+    devices = [str(device) for device in ray.get_gpu_ids()]  # a cluster may tell Ray to leave the variable alone
+    if not devices:
         return {}
-    devices = os.environ["CUDA_VISIBLE_DEVICES"]
-    if trouble := Gpus().trouble(devices.split(","), stop):
+    if trouble := Gpus().trouble(devices, stop):
         raise RuntimeError(trouble)  # costs a retry, like a lost worker
-    return {"CUDA_VISIBLE_DEVICES": devices}
+    # The numbers are this node's, so the order in which they count must be too, and not that of the user's machine.
+    order = os.environ.get("CUDA_DEVICE_ORDER", "FASTEST_FIRST")
+    return {"CUDA_DEVICE_ORDER": order} | device_variables(devices, os.environ)
