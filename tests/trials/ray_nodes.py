@@ -46,8 +46,11 @@ class Cluster:
         return self._start(HEAD, options, {"CUDA_VISIBLE_DEVICES": device, **quick_to_miss_a_node})
 
     def add_node(self, device):
+        """Start a node that unpacks what is shipped on a disk of its own, as another machine would."""
         variables = {"CUDA_VISIBLE_DEVICES": device, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
-        return self._start("127.0.0.3", [f"--address={self.address}"], variables)
+        shipped = self._folder / "session_latest/runtime_resources"
+        with_own_disk = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"', shipped]
+        return self._start("127.0.0.3", [f"--address={self.address}"], variables, with_own_disk)
 
     def kill(self, node):
         with suppress(ProcessLookupError):
@@ -59,14 +62,16 @@ class Cluster:
             if node.returncode is None:
                 self.kill(node)
 
-    def _start(self, address, options, variables):
+    def _start(self, address, options, variables, prefix=()):
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", f"--node-ip-address={address}"]
         command += [*options, "--num-cpus=1", "--num-gpus=1", "--object-store-memory=80000000"]
         command += ["--min-worker-port=0", "--max-worker-port=0", '--resources={"TPU": 0}']  # so it looks for no TPU
         environ = {**os.environ, **variables, "PYTHONUNBUFFERED": "1"}
         log = self._folder / f"{address}.log"
         with log.open("w") as stream:
-            node = subprocess.Popen(command, env=environ, stdout=stream, stderr=stream, start_new_session=True)
+            node = subprocess.Popen(
+                [*prefix, *command], env=environ, stdout=stream, stderr=stream, start_new_session=True
+            )
         self._nodes.append(node)
         wait_for(lambda: "--block" in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()

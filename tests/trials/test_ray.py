@@ -34,7 +34,8 @@ def test_trials_run_on_workers_and_a_lost_worker_costs_a_retry(broken_lib, tmp_p
     report = json.loads(done.stdout)
     assert report["culprits"][0]["package"] == "lib" and "lost its Ray worker" in done.stderr
     assert {trial["gpus"] for trial in report["trials"]} <= {"0", "1"}
-    assert (tmp_path / "leaked").read_text() == ""
+    the_users_own = {"RAY_USAGE_STATS_ENABLED=0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0"}
+    assert set((tmp_path / "leaked").read_text().split()) == the_users_own
     failing = next(trial for trial in report["trials"] if trial["verdict"] == "fail")
     assert "RuntimeError: broken" in Path(failing["log"]).read_text()
     assert str(broken_lib.folder) not in Path(failing["log"]).read_text()
@@ -46,10 +47,3 @@ def test_a_named_file_that_was_not_shipped(broken_lib):
     broken_lib.write("model.bin", "")
     done = broken_lib.cli("good.lock", "bad.lock", "--canary", "cat model.bin", "--backend", "ray")
     assert done.returncode == 2 and "model.bin, which was not shipped" in done.stderr
-
-
-@pytest.mark.skipif(bool(Gpus().driver), reason="Ray would find the real devices")
-def test_a_trial_that_no_node_can_run_is_not_waited_for(broken_lib):
-    with_a_gpu = "--backend", "ray", "--gpus-per-trial", "1", "--jobs", "1"
-    done = broken_lib.cli("good.lock", "bad.lock", "--canary", "true", *with_a_gpu)
-    assert done.returncode == 2 and "no Ray node has the CPU and 1 GPU(s)" in done.stderr

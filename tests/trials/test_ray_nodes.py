@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,8 @@ pytestmark = pytest.mark.skipif(bool(Gpus().driver), reason="a real driver would
 @pytest.fixture
 def cluster(monkeypatch):
     monkeypatch.delenv("PYTHONPYCACHEPREFIX")  # or Ray is compiled anew
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # short, for Ray's sockets
         for name, value in offline_variables(Path(folder)).items():
             monkeypatch.setenv(name, value)
