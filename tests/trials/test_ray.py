@@ -7,9 +7,17 @@ import pytest
 
 from bisect_deps.trials.pools.gpus import Gpus
 from tests.project import git
+from tests.trials.ray_nodes import offline_variables
 
 pytest.importorskip("ray")
 ON_RAY = "--backend", "ray", "--gpus", "0,1"
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX")  # or Ray is compiled anew
+    for name, value in offline_variables(tmp_path).items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.mark.skipif(bool(Gpus().driver), reason="a real driver would refuse the made-up devices")
@@ -26,7 +34,8 @@ def test_trials_run_on_workers_and_a_lost_worker_costs_a_retry(broken_lib, tmp_p
     report = json.loads(done.stdout)
     assert report["culprits"][0]["package"] == "lib" and "lost its Ray worker" in done.stderr
     assert {trial["gpus"] for trial in report["trials"]} <= {"0", "1"}
-    assert (tmp_path / "leaked").read_text() == ""
+    the_users_own = {"RAY_USAGE_STATS_ENABLED=0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0"}
+    assert set((tmp_path / "leaked").read_text().split()) == the_users_own
     failing = next(trial for trial in report["trials"] if trial["verdict"] == "fail")
     assert "RuntimeError: broken" in Path(failing["log"]).read_text()
     assert str(broken_lib.folder) not in Path(failing["log"]).read_text()
