@@ -4,15 +4,17 @@ result = bisect_deps.bisect("good.lock", "bad.lock", canary="python -c 'import a
 print(result.culprits[0].package)
 """
 
-from bisect_deps.api import bisect, diff, recheck, recipes, upgrade
+from bisect_deps.api import bisect, cache, diff, recheck, recipes, upgrade
 from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.results import Culprit, Recheck, Result, Trial
+from bisect_deps.model.sizes import Cache
 
 __version__ = "0.1.0"
 __all__ = [
     "BisectError",
+    "Cache",
     "Culprit",
     "Diff",
     "Listener",
@@ -20,6 +22,7 @@ __all__ = [
     "Result",
     "Trial",
     "bisect",
+    "cache",
     "diff",
     "recheck",
     "recipes",

@@ -15,6 +15,7 @@ from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, PathLike
 from bisect_deps.model.results import Recheck, Result
+from bisect_deps.model.sizes import Cache
 from bisect_deps.report.as_json import to_json
 from bisect_deps.report.markdown import to_markdown
 from bisect_deps.textfile import write_atomically
@@ -78,6 +79,14 @@ def recipes(name: str | None = None) -> list[Recipe]:
     if name:
         return [find_recipe(name.partition(":")[0])]
     return all_recipes()
+
+
+def cache(*, clear: bool = False, state_dir: PathLike | None = None) -> Cache:
+    """Tell what we keep on disk. With `clear`, first remove all of it that no running search may use."""
+    _require_posix()
+    from bisect_deps.commands import cache as command
+
+    return command.cache(Options.of({"state_dir": state_dir}), clear=clear)
 
 
 def _word(side: PathLike | None) -> str | None:

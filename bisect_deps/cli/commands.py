@@ -11,12 +11,13 @@ from click.core import ParameterSource
 
 from bisect_deps import __version__, api
 from bisect_deps.cli.defaults import defaults_by_command
-from bisect_deps.cli.options import options_of
+from bisect_deps.cli.options import DeclaredOption, options_of
 from bisect_deps.cli.sections import SectionedCommand, write_sections
 from bisect_deps.model.declarations import Command, Family, Kind
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import DECLARATIONS
 from bisect_deps.model.results import Recheck, Result
+from bisect_deps.report.cache_table import cache_table
 from bisect_deps.report.diff_table import diff_table
 
 # \b tells click not to wrap the paragraph that follows.
@@ -122,6 +123,13 @@ def recipes(name: str | None) -> None:
             click.echo(recipe.source.rstrip())
         else:
             click.echo(f"{recipe.usage:18}{recipe.summary}")
+
+
+@program.command(params=[DeclaredOption(DECLARATIONS["state_dir"])])
+@click.option("--clear", is_flag=True, help="Remove all of it that no running search may use.")
+def cache(state_dir: str | None, clear: bool) -> None:
+    """Show or clear what we keep on disk."""
+    click.echo(cache_table(api.cache(clear=clear, state_dir=state_dir)))
 
 
 def _outranked(ctx: click.Context, family: Family) -> set[str]:

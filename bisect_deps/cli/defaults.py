@@ -25,7 +25,7 @@ def defaults_by_command() -> dict[str, dict[str, Any]]:
         if DECLARATIONS[name].section not in _SECTIONS_THAT_RECHECK_IGNORES:
             for_recheck[name] = value
     by_command = {command.value: defaults for command in Command}
-    return {**by_command, Command.RECHECK.value: for_recheck}
+    return {**by_command, "cache": defaults, Command.RECHECK.value: for_recheck}
 
 
 def _read_defaults() -> dict[str, Any]:

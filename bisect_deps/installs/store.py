@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from pathlib import Path
@@ -34,6 +34,7 @@ class Store:
         self._mishaps = Mishaps(self._installer, interpreter)
         self._fetched: dict[Order, Fetched] = {}
         self._lock = threading.Lock()
+        self.before_fetch: Callable[[Sequence[Package]], None] = lambda packages: None  # it may raise to refuse
 
     def fetch(self, packages: Iterable[Package]) -> dict[Package, Fetched]:
         """Fetch the packages, other than build tools. Each build chooses its own tools."""
@@ -67,6 +68,7 @@ class Store:
         if self._missing(orders):
             with self._lock:
                 self._take_without_installing(self._missing(orders))
+                self.before_fetch([order.package for order in self._missing(orders)])
                 self._install_all(self._batches(self._missing(orders)))
         return {order.package: self._fetched[order] for order in orders}
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from bisect_deps.commands.parts.invocation import Invocation, open_journal, open_resolver
 from bisect_deps.commands.parts.narrator import Narrator
 from bisect_deps.index.releases import Releases
+from bisect_deps.index.sizes import Sizes
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.installs.library import Library
 from bisect_deps.installs.lock import LockWriter
@@ -18,6 +19,7 @@ from bisect_deps.installs.metadata import Requirements
 from bisect_deps.installs.plans import Planner, RemotePlanner
 from bisect_deps.installs.prefetching import Prefetcher
 from bisect_deps.installs.remote_store import RemoteStore
+from bisect_deps.installs.room import Room
 from bisect_deps.installs.store import Store
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
@@ -105,7 +107,9 @@ def lay_groundwork(invocation: Invocation, check: Check, pythons: Pythons, purpo
     code_folders = [options.project or ".", *python_path]
     settings = settings_key(purpose, check, options, host, store.base.packages)
     journal = open_journal(invocation, settings, commands_of(check, options), code_folders)
-    return Groundwork(check, host, workspace, store, journal, open_resolver(invocation, pythons.trial, journal.now))
+    resolver = open_resolver(invocation, pythons.trial, journal.now)
+    store.before_fetch = Room(Sizes(resolver.releases), workspace.folder.parent, invocation.announcer).check
+    return Groundwork(check, host, workspace, store, journal, resolver)
 
 
 def _open_store(invocation: Invocation, pythons: Pythons, folder: Path) -> Store:

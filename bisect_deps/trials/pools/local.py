@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import queue
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.observations import Observation
 from bisect_deps.trials.jobs import Job
-from bisect_deps.trials.pools.gpus import Gpus
+from bisect_deps.trials.pools.gpus import Gpus, device_variables
 from bisect_deps.trials.worker import Worker
 
 
@@ -70,7 +70,7 @@ class LocalPool:
                     if not devices:
                         self._retire_worker(job, trouble)
                         return
-                seen = worker.run(job, _device_variables(devices, worker.host.environ), stop)
+                seen = worker.run(job, device_variables(devices, worker.host.environ), stop)
                 self._done.put((job, seen))
             except BaseException as error:  # raised again in the thread that waits
                 self._done.put(error)
@@ -94,17 +94,6 @@ class LocalPool:
                 self._jobs.put(job)
             else:
                 self._done.put(BisectError(f"no usable GPU is left: {trouble}"))
-
-
-def _device_variables(devices: list[str], user_environ: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that give a trial these devices and no others."""
-    if not devices:
-        return {}
-    variables = {"CUDA_VISIBLE_DEVICES": ",".join(devices)}
-    user_has_a_numbering = "CUDA_VISIBLE_DEVICES" in user_environ or "CUDA_DEVICE_ORDER" in user_environ
-    if not user_has_a_numbering:  # NVML counts devices by bus, and CUDA by speed unless told otherwise
-        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
-    return variables
 
 
 def _serving_all(serve: Callable[[Worker], None], workers: Sequence[Worker]) -> Callable[[], object]:
