@@ -106,3 +106,13 @@ def test_a_revision_has_its_own_requirements(project, index, commit_on):
     project.write("pyproject.toml", PROJECT.format("lib>=1.2") + '[dependency-groups]\ntests = ["helper"]\n')
     assert changes("HEAD") == [("lib", "1.0", "1.2")]
     assert changes("HEAD", requirements="all-requirements.txt") == [("lib", "1.0", "1.2")]
+
+
+def test_a_compiled_file_is_a_lock(project):
+    project.write("requirements.in", "lib\n")
+    uv("pip", "compile", "requirements.in", "-o", "requirements.txt", "--exclude-newer", "2025-02-01")
+    project.commit()
+    assert "GOOD is requirements.txt and BAD is now" in bisect_deps.diff().notes[0]
+    uv("pip", "compile", "requirements.in", "-o", "requirements.txt", "--upgrade")
+    assert "requirements.txt differs from that of HEAD" in bisect_deps.diff().notes[0]
+    assert changes() == [("lib", "1.0", "1.2")]

@@ -54,6 +54,7 @@ def test_a_lock_pairs_with_a_date(history):
 
 
 def test_a_date_needs_requirements(history):
+    (history.folder / "requirements.in").unlink()
     with pytest.raises(BisectError, match=r"-r requirements\.txt"):
         history.bisect(IMPORT_LIB, "2024-02-02", "now")
 
