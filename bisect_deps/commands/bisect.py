@@ -9,6 +9,7 @@ from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.commands.parts.conclusions import Conclusions
 from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
+from bisect_deps.commands.parts.installable import installable, learn_logins
 from bisect_deps.commands.parts.invocation import Invocation, invoked
 from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.old_code import OldCode
@@ -24,7 +25,6 @@ from bisect_deps.commands.parts.trials import (
     open_checker,
     open_trials,
 )
-from bisect_deps.index.logins import mask_stored_logins
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
@@ -45,8 +45,6 @@ from bisect_deps.sides.comparing import comparable, unsearched
 from bisect_deps.sides.finding.choosing import Choice, choices
 from bisect_deps.sides.kinds import is_dated
 from bisect_deps.sides.loading import Loaded, Reader, load_recorded_sides
-from bisect_deps.sides.localising import with_mirror, with_project
-from bisect_deps.sides.locating import with_files_located
 from bisect_deps.sides.preparing import Preparer
 from bisect_deps.sides.pythons import Pythons
 from bisect_deps.sides.revisions import revision_of
@@ -83,7 +81,7 @@ def bisect(good_side: str | None, bad_side: str | None, options: Options, listen
 def _attempt(check: Check, read: Reader, invocation: Invocation, choice: Choice) -> Attempt:
     options = invocation.options
     loaded = load_recorded_sides(choice.good, choice.bad, options, invocation.uv, invocation.announcer, read)
-    _learn_logins(invocation, loaded)
+    learn_logins(invocation, loaded.snapshots.values())
     check_named_files(options)
     search_on = partial(_search_on, invocation, check, loaded, choice.good, choice.bad)
     return Attempt(choice, invocation, search_on(loaded.pythons), search_on)
@@ -93,8 +91,8 @@ def _search_on(
     invocation: Invocation, check: Check, loaded: Loaded, good_side: str, bad_side: str, pythons: Pythons
 ) -> Searched:
     groundwork = lay_groundwork(invocation, check, pythons, purpose="bisect")
-    good = _installable(invocation, groundwork, loaded, good_side)
-    bad = _installable(invocation, groundwork, loaded, bad_side)
+    good = installable(invocation, groundwork, loaded.snapshots.get(good_side) or groundwork.resolver.side(good_side))
+    bad = installable(invocation, groundwork, loaded.snapshots.get(bad_side) or groundwork.resolver.side(bad_side))
     left_out = groundwork.resolver.tool_left_out(good)
     if left_out:
         invocation.announcer.warning(left_out)
@@ -111,29 +109,6 @@ def _search_on(
     if searched.unused and left_out:  # that is why the canary ran from elsewhere
         searched = replace(searched, unused=left_out)
     return searched
-
-
-def _learn_logins(invocation: Invocation, loaded: Loaded) -> None:
-    """Have the passwords in the sides' URLs masked wherever they turn up."""
-    index_urls: list[str | None] = []
-    for snapshot in loaded.snapshots.values():
-        chosen = snapshot.failed_install.chosen if snapshot.failed_install else ()
-        for package in snapshot.packages + chosen:
-            indexes = package.indexes
-            for url in package.url, indexes.index_url, *indexes.extra_index_urls, *indexes.find_links:
-                invocation.redactor.learn(url or "")
-            index_urls += [indexes.index_url, *indexes.extra_index_urls]
-    mask_stored_logins(index_urls, invocation.uv, invocation.redactor)
-
-
-def _installable(invocation: Invocation, groundwork: Groundwork, loaded: Loaded, side: str) -> Snapshot:
-    snapshot = loaded.snapshots.get(side) or groundwork.resolver.side(side)
-    invocation.redactor.exempt(word for package in snapshot.packages for word in (package.name, package.version))
-    for note in snapshot.notes:
-        invocation.announcer.note(note)
-    snapshot = with_project(snapshot, invocation.options.project, groundwork.store.base, invocation.announcer)
-    snapshot = with_mirror(snapshot, invocation.uv)
-    return with_files_located(snapshot, groundwork.resolver.releases, invocation.announcer)
 
 
 def _problem(invocation: Invocation, groundwork: Groundwork, good: Snapshot, bad: Snapshot) -> Problem | None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 
 from bisect_deps.index.logins import Login, find_login
 from bisect_deps.index.network import make_client
+from bisect_deps.index.served import login_for_file
 from bisect_deps.index.settings import Settings
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.errors import input_error
@@ -26,7 +26,7 @@ class Downloads:
 
     def __init__(self, uv: Uv, indexes: Indexes) -> None:
         self._uv = uv
-        self._index_urls: Sequence[str] = [*indexes.extra_index_urls, indexes.index_url or "", *indexes.find_links]
+        self._indexes = indexes
 
     def is_served(self, url: str) -> bool:
         """Whether the server begins to send the file."""
@@ -55,14 +55,7 @@ class Downloads:
 
     def _opened(self, url: str, method: str = "GET") -> AbstractContextManager[httpx.Response]:
         environ = self._uv.access.environ
-        return _stream(url, find_login(self._holder_of_login(url), environ, self._uv), environ, method)
-
-    def _holder_of_login(self, url: str) -> str:
-        """Return the URL of the index on the file's server, or else the file's own. No other server gets a login."""
-        for index in self._index_urls:
-            if _server_of(index) == _server_of(url):
-                return index
-        return url
+        return _stream(url, login_for_file(url, self._uv, self._indexes), environ, method)
 
 
 def download(url: str, most_bytes: int) -> bytes:
@@ -92,8 +85,3 @@ def _stream(url: str, login: Login | None, environ: Mapping[str, str], method: s
         client.stream(method, without_login(url), auth=auth, follow_redirects=True) as response,
     ):
         yield response.raise_for_status()
-
-
-def _server_of(url: str) -> tuple[str, str]:
-    parts = urlsplit(without_login(url))
-    return parts.scheme, parts.netloc

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-import tomlkit
-
 from bisect_deps.index.handing_on import Table
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.pip_only import Translator
@@ -135,12 +133,16 @@ def _write_preferences(packages: Sequence[Package], folder: Path) -> Path:
     """Write a lock with these releases. uv prefers those that its output file already has."""
     entries = [{"name": package.name, "version": package.version} for package in packages]
     file = folder / "pylock.toml"
+    import tomlkit  # slow to import, and a diff of two locks never gets here
+
     file.write_text(tomlkit.dumps({"lock-version": "1.0", "created-by": "bisect-deps", "packages": entries}))
     return file
 
 
 def _with_absolute_paths(lock: str, folder: str) -> str:
     """uv counts a lock's paths from the folder of its output file, which is about to go."""
+    import tomlkit  # slow to import, and a diff of two locks never gets here
+
     document = tomlkit.parse(lock).unwrap()
     for package in document.get("packages", []):
         sources = [package.get(kind, {}) for kind in ("directory", "archive", "sdist", "vcs")]

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from bisect_deps.index.logins import find_login
+from bisect_deps.index.logins import Login, find_login
 from bisect_deps.index.network import make_client
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.packages import Indexes
@@ -74,13 +74,18 @@ class ServedFile:
 
 @contextmanager
 def open_served(url: str, uv: Uv, indexes: Indexes) -> Iterator[ServedFile]:
-    """Connect to a file that these indexes list. An index's login goes to that index's own server alone."""
-    places = [*indexes.extra_index_urls, indexes.index_url or "", *indexes.find_links]
-    holder = next((place for place in places if _server_of(place) == _server_of(url)), url)
+    """Connect to a file that these indexes list."""
     with make_client(url, uv.access.environ, headers={"Accept-Encoding": "identity"}) as client:
-        if login := find_login(holder, uv.access.environ, uv):
+        if login := login_for_file(url, uv, indexes):
             client.auth = httpx.BasicAuth(login.user, login.password)
         yield ServedFile(url, client)
+
+
+def login_for_file(url: str, uv: Uv, indexes: Indexes) -> Login | None:
+    """Return the login of the index on the file's server, or else the file's own. No other server gets one."""
+    places = [*indexes.extra_index_urls, indexes.index_url or "", *indexes.find_links]
+    holder = next((place for place in places if _server_of(place) == _server_of(url)), url)
+    return find_login(holder, uv.access.environ, uv)
 
 
 def _server_of(url: str) -> tuple[str, str]:

@@ -21,7 +21,7 @@ def prove_with_blockers(hunt: Hunt) -> list[Cause]:
         return prove_causes(hunt)
     except Blocked as blocked:
         in_front = prove_with_blockers(_hunt_on(hunt, blocked.in_front))
-        if _only_follows(blocked.step, in_front):
+        if _only_follows(blocked.step, in_front) or _may_only_reveal_it(hunt, blocked.step, in_front):
             return in_front
         return _joined(hunt, in_front, _cause_behind(hunt, blocked.step))
 
@@ -43,6 +43,18 @@ def _only_follows(step: Edge, in_front: Sequence[Cause]) -> bool:
     """Whether all are downgrades. An ancient release brings ancient dependencies, and they are one cause."""
     changes = [*step.changes, *(cause.change for cause in in_front)]
     return all(change.kind is ChangeKind.DOWNGRADED for change in changes)
+
+
+def _may_only_reveal_it(hunt: Hunt, step: Edge, in_front: Sequence[Cause]) -> bool:
+    """Whether the step may only get past the other failure, to a second fault of the cause in front."""
+    names = {change.key.name for change in step.changes}
+    for cause in in_front:
+        if hunt.suspicion.is_named(cause.key) and not any(hunt.suspicion.is_named(Key(name)) for name in names):
+            return True
+        consumer = hunt.sources.evidence.consumer(cause.edge.failing, cause.signature, cause.names)
+        if consumer and consumer.package in names:  # the other failure is only that of an old package beside a new one
+            return True
+    return False
 
 
 def _hunt_on(hunt: Hunt, failing: Mix) -> Hunt:

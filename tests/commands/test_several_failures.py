@@ -81,3 +81,12 @@ def test_trials_that_fail_only_side_by_side_convict_nobody(index, project, tmp_p
     )
     result = project.bisect(canary, jobs=2)
     assert result.reason == "the canary passes on BAD" and "collide" in " ".join(result.notes)
+
+
+def test_a_package_that_only_gets_past_its_own_mismatch_is_not_named(index, project):
+    index.release("lib", "1.0", "old_name = 1\nTOKEN = 'whole'")
+    index.release("lib", "2.0", "TOKEN = 'cut'")
+    index.release("app", "1.0", "from lib import old_name", needs=["lib"])
+    index.release("app", "2.0", needs=["lib>=2"])
+    project.locks("app==1.0 lib==1.0", "app==2.0 lib==2.0")
+    assert project.culprit(python("import app, lib; assert lib.TOKEN == 'whole'")).package == "lib"

@@ -71,7 +71,9 @@ def test_all_that_cannot_be_fetched_is_listed_before_any_run(broken_lib):
     assert broken_lib.culprit(hold=["aaa", "private"]).package == "lib"
 
 
-def test_no_release_is_named_when_the_index_will_not_list_them(three_releases, index):
+def test_no_release_is_named_when_the_index_will_not_list_them(three_releases, index, monkeypatch):
+    monkeypatch.setattr("bisect_deps.installs.room.Room.check", lambda *_: None)  # which would list them early
+
     class Closing(Listener):
         def trial_finished(self, number, trial):
             index.status = 403

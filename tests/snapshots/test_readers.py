@@ -158,7 +158,10 @@ def test_a_log_past_the_size_of_any_lock_is_streamed(project, monkeypatch):
         ("a==1\n<<<<<<< HEAD\nb==1\n=======\n", "side:2: .*merge-conflict"),
         ("# nothing\n", "side:1: the file is empty"),
         ("Dear diary,\n", "side:1: unknown format"),
-        (b"\x1f\x8b\x08\x00\x00\x00\x01\x02\x03\x04\x05\x06\x07\x09\x10\x11\x12\x13\x14\x15", "side:1: unknown format"),
+        (
+            b"\x1f\x8b\x08\x00\x00\x00\x01\x02\x03\x04\x05\x06\x07\x09\x10\x11\x12\x13\x14\x15",
+            "side: is a damaged gzip",
+        ),
         ("a==1\nb===\n@@\n", "side:2"),
         ("a==1\n-r side\n", "side:2: includes are more than"),
         ("a==1\n-r absent.txt\n", "side:2: cannot include absent.txt"),

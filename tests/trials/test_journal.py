@@ -70,6 +70,7 @@ def test_a_wheel_rebuilt_under_the_same_name_is_not_answered_from_the_journal(br
 
 def test_an_outage_is_never_a_verdict_and_loses_nothing(broken_lib, index, monkeypatch):
     monkeypatch.setattr("bisect_deps.index.pages.PAUSES", (0,))
+    monkeypatch.setattr("bisect_deps.installs.room.Room.check", lambda *_: None)  # which would list releases early
 
     class Outage(Listener):
         def trial_finished(self, number, trial):
