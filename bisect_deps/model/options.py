@@ -151,6 +151,10 @@ class Options:
         commands=_RUN_ONLY,
     )
     quick: bool = flag(Section.SEARCH, "Stop at the package.", commands=_RUN_ONLY)
+    lean: bool = flag(Section.SEARCH, "Stop once the release is proven and the fix verified.", commands=_RUN_ONLY)
+    error: str | None = option(
+        Section.SEARCH, "FILE", "The failure's text, where BAD is no log.", kind=Kind.PATH, commands=_RUN_ONLY
+    )
     whole_suite: bool = flag(Section.SEARCH, "Never narrow the canary to the failing tests.", commands=_RUN_AND_UPGRADE)
     include_yanked: bool = flag(Section.SEARCH, "Try yanked releases too.")
     hold: tuple[str, ...] = option(
