@@ -181,5 +181,5 @@ def simulate(
     """`choices` are further fields of the search's `Problem`."""
     trials, facts = SimulatedTrials(canary, jobs, beside_others), WorldFacts(world)
     sources = Sources(trials, packages=facts, evidence=facts, waypoints=facts, files=facts, listener=Listener())
-    answer = search(Problem(world.sides, **choices), sources, make_judge)
+    answer = search(Problem(world.sides, guesses=True, **choices), sources, make_judge)
     return Simulated(answer, trials.started, trials.rounds)

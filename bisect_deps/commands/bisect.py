@@ -15,6 +15,8 @@ from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
 from bisect_deps.commands.parts.red_log import RedLogWatch
+from bisect_deps.commands.parts.red_report import enter_report
+from bisect_deps.commands.parts.reported import reported_failure
 from bisect_deps.commands.parts.sources import evidence_for, sources_for
 from bisect_deps.commands.parts.stepping_back import Attempt, SteppingBack
 from bisect_deps.commands.parts.trials import (
@@ -67,8 +69,9 @@ def bisect(good_side: str | None, bad_side: str | None, options: Options, listen
         result = searched.result
         if result.outcome in (Outcome.NOT_REPRODUCED, Outcome.NO_CHANGES):
             result = OtherCauses(attempt.invocation, searched).explain(attempt.search_on)
-        for journal in invocation.journals:  # only now, so that `now` is one instant for every attempt
-            journal.finish()
+        if not result.interrupted:
+            for journal in invocation.journals:  # only now, so that `now` is one instant for every attempt
+                journal.finish()
         result = stepping_back.with_other_runs(searched.extra_runs.added_to(result), attempt)
         return replace(
             result,
@@ -140,7 +143,8 @@ class _Bisection:
     ) -> None:
         self._invocation = invocation
         self._groundwork = groundwork
-        self._problem = problem
+        self._problem = replace(problem, lean=invocation.options.lean, guesses=True)
+        self._proven: Answer | None = None
         sides = problem.sides
         searched = frozenset(change.key.name for change in sides.changes if not change.key.builds)
         known = [KnownSide(sides.good, good), KnownSide(sides.bad, bad)]
@@ -148,11 +152,20 @@ class _Bisection:
         scheduler = self._trials.scheduler
         scheduler.observer = RedLogWatch(scheduler.observer, good, bad, sides.bad, invocation.announcer)
         self._evidence = evidence_for(invocation, groundwork, self._trials)
+        reported = reported_failure(invocation.options, bad)
+        self._fails_as_reported = enter_report(scheduler.log, sides.bad, reported, good.error_output)
 
     def run(self, bad_side: str, searched: Searched) -> Searched:
         """Search, and fill in what the search came to."""
-        answer = self._search(searched.old_code)
-        searched = replace(searched, result=self._result(answer, bad_side), ending=answer.ending)
+        try:
+            answer = self._search(searched.old_code)
+            result = self._result(answer, bad_side, self._invocation)
+        except (KeyboardInterrupt, SystemExit):  # the command line turns signals into the second
+            if not self._proven:
+                raise
+            answer = self._proven
+            result = self._result_so_far(answer, bad_side)
+        searched = replace(searched, result=result, ending=answer.ending)
         searched = replace(searched, unused=why_the_trial_went_unused(answer.sides, answer.judge.log))
         if answer.shown_by:
             searched = replace(searched, reading=answer.judge.verdict(answer.shown_by))
@@ -160,9 +173,20 @@ class _Bisection:
             searched = replace(searched, failed_on_good=self._evidence.failed_run(answer.sides.good))
         return searched
 
-    def _result(self, answer: Answer, bad_side: str) -> Result:
+    def _announce(self, answer: Answer) -> None:
+        self._proven = answer
+        self._invocation.announcer.proven(self._conclusions(answer).culprits(answer, None))
+
+    def _result_so_far(self, answer: Answer, bad_side: str) -> Result:
+        """Describe what was proven before an interruption. It takes no run, and changes none of the user's files."""
+        self._trials.scheduler.abandon()
+        self._invocation.announcer.note("interrupted after the proof, so later releases and partners may be untried")
+        invocation = replace(self._invocation, options=replace(self._invocation.options, apply=False))
+        return replace(self._result(answer, bad_side, invocation, may_run=False), interrupted=True)
+
+    def _result(self, answer: Answer, bad_side: str, invocation: Invocation, *, may_run: bool = True) -> Result:
         """Look for an edit that fixes what was found, and describe both."""
-        invocation, trials = self._invocation, self._trials
+        trials = self._trials
         if answer.ending is not Ending.FOUND:
             result = self._describe(answer, [])
             if result.outcome is Outcome.NOT_REPRODUCED:
@@ -176,7 +200,7 @@ class _Bisection:
             catalogue=Catalogue(replace(self._problem, sides=answer.sides), trials.library),
             verdicts=trials.scheduler,
             judge=answer.judge,
-            runs_left=fixing.MOST_EXTRA_RUNS if invocation.options.asks_for_edit else 0,
+            runs_left=fixing.MOST_EXTRA_RUNS if may_run and invocation.options.asks_for_edit else 0,
         )
         options = invocation.options
         if is_dated(bad_side):  # the edit may go in the files that were resolved, whether or not -r named them
@@ -202,7 +226,11 @@ class _Bisection:
         invocation, trials = self._invocation, self._trials
         _warn_about_cuda(self._problem.sides, trials.driver, invocation.announcer)
         sources = sources_for(invocation, self._groundwork, trials, self._evidence)
+        sources = replace(sources, fails_as_reported=self._fails_as_reported, on_proven=self._announce)
         answer = search(self._problem, sources, judge_for(invocation.options), old_code)
+        if self._proven and answer.ending is not Ending.FOUND:
+            invocation.announcer.warning("later runs did not bear out the culprit that was shown, so it is withdrawn")
+        self._proven = answer if answer.ending is Ending.FOUND else None
         trials.scheduler.stop()
         for note in notes_on_tests(answer):
             invocation.announcer.note(note)
@@ -226,7 +254,7 @@ class _Bisection:
 
     def _machine(self, answer: Answer) -> Machine:
         log = answer.judge.log
-        seen = log.last(answer.sides.bad) or log.last(answer.sides.good)
+        seen = log.last(answer.sides.bad) or next((log.last(mix) for mix in log.mixes), None)
         machine = Machine(self._groundwork.host.interpreter.version)
         if seen:
             machine = replace(machine, changed_variables=seen.variables)

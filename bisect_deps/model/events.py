@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bisect_deps.model.results import Trial
+    from bisect_deps.model.results import Culprit, Trial
 
 
 class Listener:
@@ -23,6 +23,9 @@ class Listener:
 
     def progress(self, suspects: int, runs_left: int) -> None:
         """The search's estimate of what remains."""
+
+    def proven(self, culprits: list[Culprit]) -> None:
+        """These are proven, with pins that work. Further runs look for partners, later fixes and a way forward."""
 
     def trial_started(self, number: int, description: str) -> None:
         """Trials may overlap; `number` tells them apart."""

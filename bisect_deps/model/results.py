@@ -9,6 +9,7 @@ from datetime import datetime
 from bisect_deps.model.diffs import Difference, ListedChange
 from bisect_deps.model.packages import ChangeKind, TextEnum
 from bisect_deps.model.readings import Verdict
+from bisect_deps.model.runs import Origin
 
 
 class Outcome(TextEnum):
@@ -186,6 +187,7 @@ class Trial:
     error: str | None = None
     value: float | None = None
     gpus: str | None = None
+    origin: Origin = Origin.RAN
 
 
 @dataclass(frozen=True)
@@ -221,9 +223,12 @@ class Result:
     fix: Fix | None = None
     already_failing: list[str] = field(default_factory=list)
     upgrade: Upgrade | None = None
+    interrupted: bool = False  # after the culprits were proven
 
     @property
     def exit_code(self) -> int:
+        if self.interrupted:
+            return 130
         if self.outcome is Outcome.FOUND or self.upgrade:
             return 0
         if self.outcome is Outcome.INCONCLUSIVE:

@@ -13,6 +13,7 @@ from bisect_deps.model.readings import Reading, Verdict
 class Origin(TextEnum):
     RAN = "ran"
     JOURNAL = "journal"
+    REPORTED = "reported"  # by a CI log, or with --error
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class RunLog:
         self._runs: list[Run] = []
         self._finished: dict[Mix, list[Run]] = {}
         self.trials_collide = False
+        self.report: Run | None = None  # how BAD is said to fail. It is evidence, and never a verdict
+
+    @property
+    def relies_on_report(self) -> bool:
+        return any(run.origin is Origin.REPORTED for run in self._runs)
+
+    def rely_on_report(self) -> None:
+        """List the report among the runs, now that one of them has borne it out."""
+        if self.report and not self.relies_on_report:
+            self._runs.append(self.report)
 
     def append(self, run: Run) -> None:
         self._runs.append(run)
@@ -49,7 +60,7 @@ class RunLog:
 
     def _count(self, run: Run) -> None:
         is_set_aside = self.trials_collide and run.observation.crowded
-        if run.finished and not is_set_aside:
+        if run.finished and not is_set_aside and run.origin is not Origin.REPORTED:
             self._finished.setdefault(run.mix, []).append(run)
 
     def __iter__(self) -> Iterator[Run]:
@@ -90,4 +101,6 @@ class RunLog:
         for run in reversed(self.of(mix)):
             if run.observation.exit_code != 0:
                 return run.observation
+        if self.report and self.report.mix == mix and not self.every_run_of(mix):
+            return self.report.observation
         return self.last(mix)

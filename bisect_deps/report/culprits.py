@@ -226,7 +226,9 @@ def _proof_row(mix: Mix, answer: Answer, keys: Sequence[Key], cause: Cause | Non
 
 def _is_seen_in_bad(cause: Cause, answer: Answer) -> bool:
     on_bad = answer.judge.verdict(answer.sides.bad)
-    return on_bad is not None and on_bad.compared_with(cause.signature) is Verdict.FAIL
+    if on_bad is None:
+        return answer.judge.log.relies_on_report
+    return on_bad.compared_with(cause.signature) is Verdict.FAIL
 
 
 def _held(mix: Mix, keys: Sequence[Key]) -> list[str]:

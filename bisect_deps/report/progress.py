@@ -15,7 +15,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from bisect_deps.model.events import Listener
-from bisect_deps.model.results import Trial
+from bisect_deps.model.results import Culprit, Trial
 from bisect_deps.report import words
 from bisect_deps.report.styles import styled
 from bisect_deps.report.text import counted, duration, printable
@@ -58,6 +58,12 @@ class PlainProgress(Listener):
     def warning(self, text: str) -> None:
         self._print(f"warning: {text}")
 
+    def proven(self, culprits: list[Culprit]) -> None:
+        for culprit in culprits:
+            pins = f"; pin {' '.join(culprit.pin)}" if culprit.pin else ""
+            self._print_prominently(f"proven: {words.subject(culprit)} broke the canary{pins}")
+        self._print_prominently("Any further runs only add to this. Ctrl-C keeps it, and writes the reports.")
+
     def progress(self, suspects: int, runs_left: int) -> None:
         self._suspects = suspects
         self._runs_left = runs_left
@@ -77,6 +83,10 @@ class PlainProgress(Listener):
 
     def _print(self, text: str) -> None:
         print(printable(text), file=sys.stderr, flush=True)
+
+    def _print_prominently(self, text: str) -> None:
+        """Print something that matters more than progress."""
+        self._print(text)
 
     def _announce_trial(self, title: str) -> None:
         if outlook := self._outlook():
@@ -121,6 +131,9 @@ class LiveProgress(PlainProgress):
 
     def _print(self, text: str) -> None:
         self._console.print(styled(text, "dim"), soft_wrap=True)
+
+    def _print_prominently(self, text: str) -> None:
+        self._console.print(styled(text, "bold"), soft_wrap=True)
 
     def _announce_trial(self, title: str) -> None:
         """Print nothing, since the view lists the trial. Set what the view says once the trial has ended."""

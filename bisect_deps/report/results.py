@@ -10,6 +10,7 @@ from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.options import DECLARATIONS, Options
 from bisect_deps.model.packages import Change
 from bisect_deps.model.results import Culprit, Outcome, Result
+from bisect_deps.model.runs import Origin
 from bisect_deps.model.sides import Sides
 from bisect_deps.report.other_causes import FAILS_ON_GOOD, NO_PACKAGE_MOVED, NOT_SEEN_ON_BAD
 from bisect_deps.report.set_aside import already_failing
@@ -29,7 +30,8 @@ def describe_answer(answer: Answer, culprits: list[Culprit], given: Sides) -> Re
     sides = answer.sides
     if sides.good_name == STAND_IN:  # trials and changes count from the user's GOOD
         sides = given
-    trials = [describe_trial(run, sides, answer.judge) for run in answer.judge.log]
+    reported_first = sorted(answer.judge.log, key=lambda run: run.origin is not Origin.REPORTED)
+    trials = [describe_trial(run, sides, answer.judge) for run in reported_first]
     result = _ending(answer, culprits)
     return replace(result, trials=trials, changes=_listed(sides.changes), already_failing=already_failing(answer))
 

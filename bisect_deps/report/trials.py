@@ -14,6 +14,8 @@ from bisect_deps.search.judges.plain import Judge
 def describe_trial(run: Run, sides: Sides, judge: Judge) -> Trial:
     reading = judge.read(run.reading)
     verdict = reading.compared_with(judge.bads_failure)
+    if run.origin is Origin.REPORTED:
+        verdict = Verdict.FAIL
     if verdict is Verdict.PASS and reading.verdict is Verdict.FAIL:  # BAD's first test passes, and another does not
         verdict = Verdict.OTHER_FAILURE
     description = describe_mix(run.mix, sides)
@@ -30,4 +32,5 @@ def describe_trial(run: Run, sides: Sides, judge: Judge) -> Trial:
         error=reading.message,
         value=reading.value,
         gpus=run.observation.gpus,
+        origin=run.origin,
     )

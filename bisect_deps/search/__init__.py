@@ -20,8 +20,8 @@ in `benchmarks/` supplies a random graph.
    consumer may make them needless (`forward.py`).
 7. If the sides do not differ as they should, `fallbacks.py` tries other sides.
 
-`shortcuts.py` saves runs by guessing a narrow edge to start from. A wrong guess costs runs, and cannot change what
-is proven.
+With good evidence, `guessing.py` gets from BAD to the proof before GOOD has run. `shortcuts.py` saves runs by guessing
+a narrow edge to start from. A wrong guess costs runs, and cannot change what is proven.
 
 A mix's verdict comes from a judge (`judges/`). `tester.py` asks for runs until the judge has one.
 

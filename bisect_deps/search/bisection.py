@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Verdict
-from bisect_deps.search import blame, collisions, doubts, narrowing
-from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Ending, Stuck
+from bisect_deps.search import blame, collisions, doubts, guessing, narrowing
+from bisect_deps.search.answers import CONTRADICTION, Answer, Cause, Edge, Ending, Stuck
 from bisect_deps.search.behind import prove_with_blockers
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.halving import halvings
@@ -45,12 +45,21 @@ def search_between(problem: Problem, sources: Sources, make_judge: MakeJudge) ->
 
 
 def _attempt(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
+    guess = guessing.guess(tester, catalogue, sources)
+    if guess and guess.cause:
+        answer = _answer(tester, catalogue, sources, _Explanation([guess.cause]), lean=True)
+        if catalogue.problem.lean:
+            return answer
+        sources.on_proven(answer)
+        if cause := guessing.seen_on_good(guess.hunt, guess.cause):
+            return _answer(tester, catalogue, sources, _Explanation([cause]), lean=False)
+
     early_answer = check_sides(tester)
     collisions.confirm_sides(tester)
     if early_answer:
         return early_answer
     try:
-        return _explain(tester, catalogue, sources)
+        return _explain(tester, catalogue, sources, guess.edge if guess else None)
     except Stuck as stuck:
         collisions.confirm_each_failure(tester)
         return Answer(Ending.STUCK, tester.judge.sides, tester.judge, stuck.reason, suspects=stuck.suspects)
@@ -93,11 +102,22 @@ class _Explanation:
     unexplained: Stuck | None = None  # another failure, which BAD still has without the causes
 
 
-def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
-    explanation = _find_causes(tester, catalogue, sources)
+def _explain(tester: Tester, catalogue: Catalogue, sources: Sources, guessed: Edge | None) -> Answer:
+    explanation = _find_causes(tester, catalogue, sources, guessed)
     causes = doubts.drop_harmless(tester, catalogue, explanation.causes)
     doubts.check_predictions(tester, catalogue, causes)
-    remedies, fixed = prescribe(tester, catalogue, causes, sources)
+    explanation = replace(explanation, causes=causes)
+    answer = _answer(tester, catalogue, sources, explanation, lean=True)
+    if catalogue.problem.lean:
+        return answer
+    sources.on_proven(answer)
+    return _answer(tester, catalogue, sources, explanation, lean=False)
+
+
+def _answer(tester: Tester, catalogue: Catalogue, sources: Sources, explanation: _Explanation, *, lean: bool) -> Answer:
+    """Find the remedies, and make sure of the runs that the answer rests on."""
+    causes = explanation.causes
+    remedies, fixed = prescribe(tester, catalogue, causes, sources, lean=lean)
     collisions.confirm_causes(tester, causes)
     if not fixed:
         collisions.confirm_each_failure(tester)
@@ -116,7 +136,7 @@ def _explain(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     return answer
 
 
-def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Explanation:
+def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources, guessed: Edge | None) -> _Explanation:
     """Prove a cause of BAD's failure and revert it, for as long as what is left still fails."""
     sides = catalogue.problem.sides
     causes: list[Cause] = []
@@ -127,6 +147,8 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources) -> _Exp
         hunted.append(failing)
         try:
             hunt = Hunt.of(failing, failure, tester, catalogue, sources)
+            if failing == sides.bad:
+                hunt = replace(hunt, guessed=guessed)
             narrowing.try_alone(hunt)
             found = prove_with_blockers(hunt)
             narrowing.confirm(hunt, found)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.packages import Change, Key, Mix
@@ -15,7 +16,10 @@ from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Tester
 from bisect_deps.search.weights import Suspicion
 
-_CLEARED = Clue("a run for another failure speaks against it", factor=0.02)
+if TYPE_CHECKING:
+    from bisect_deps.search.releases import ReleaseRoute
+
+_CLEARED = Clue("an earlier run speaks against it", factor=0.02)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Hunt:
     tester: Tester
     catalogue: Catalogue
     sources: Sources
+    route: ReleaseRoute | None = None  # of the favourite, where it was laid out from a reported failure
+    guessed: Edge | None = None  # an edge that was found before GOOD ran
 
     @classmethod
     def of(cls, failing: Mix, target: Signature, tester: Tester, catalogue: Catalogue, sources: Sources) -> Hunt:
@@ -34,7 +40,7 @@ class Hunt:
         graph = catalogue.graph(sides.good, failing)
         changes = list(graph.changes.values())
         clues = sources.evidence.clues(sides, failing, target, changes)
-        if target.test:
+        if not tester.judge.repeats:
             cleared = _cleared_by_earlier_runs(tester, target, changes)
             clues = {**clues, **{key: {*clues.get(key, ()), _CLEARED} for key in cleared}}
         return cls(target, graph, Suspicion(changes, clues), tester, catalogue, sources)
@@ -58,7 +64,7 @@ class Hunt:
 
 
 def _cleared_by_earlier_runs(tester: Tester, target: Signature, changes: Sequence[Change]) -> set[Key]:
-    """Return the changes that the target's test has passed with, or failed without."""
+    """Return the changes that a mix has passed with, or failed in this way without."""
     cleared: set[Key] = set()
     for mix in tester.judge.log.all_mixes:
         verdict = tester.known(mix, target)

@@ -24,6 +24,8 @@ class Problem:
     held: frozenset[str] = frozenset()  # packages that must not move
     waypoints: tuple[Waypoint, ...] = ()
     quick: bool = False  # stop at the package
+    lean: bool = False  # stop once the release is proven and the fix verified
+    guesses: bool = False  # GOOD need not run if a guess proves right
     include_yanked: bool = False
     needed_by: str | None = None  # the consumer, where the user names it
     asks_for_edit: bool = False  # so the earliest fixed release is worth a run

@@ -23,12 +23,14 @@ def prove_causes(hunt: Hunt) -> list[Cause]:
     """Find a cause. While GOOD plus the causes found still passes, find a partner that they need."""
     graph = hunt.graph
     start = shortcuts.first_edge(hunt)
-    first = _narrow_to_cause(hunt, start.edge, graph.changes_in(start.failing))
+    first = narrow_to_cause(hunt, start.edge, graph.changes_in(start.failing))
     hunt.sources.listener.progress(1, 2)
 
     causes = [first]
     applied = _groups_for(hunt, first)
-    alone = _good_with(hunt, first)
+    alone = good_with(hunt, first)
+    if hunt.catalogue.problem.lean and not hunt.tester.known(alone, hunt.target) and has_failed_twice(hunt):
+        return causes
     spare = shortcuts.likely_fixes(hunt, first)
     while hunt.tester.verdict(alone, hunt.target, spare=spare) is Verdict.PASS:
         if len(causes) > 1:
@@ -36,7 +38,7 @@ def prove_causes(hunt: Hunt) -> list[Cause]:
         if start.failing <= applied:
             raise Stuck(CONTRADICTION, graph.changes_in(applied))
         start = shortcuts.edge_between(hunt, applied, start.failing)
-        partner = _narrow_to_cause(hunt, start.edge, graph.changes_in(start.failing))
+        partner = narrow_to_cause(hunt, start.edge, graph.changes_in(start.failing))
         if _groups_for(hunt, partner) <= applied:
             raise Stuck(CONTRADICTION, graph.changes_in(start.failing))
         causes.append(partner)
@@ -48,6 +50,13 @@ def prove_causes(hunt: Hunt) -> list[Cause]:
     return _as_partners(causes)
 
 
+def has_failed_twice(hunt: Hunt) -> bool:
+    """Whether two mixes, or one and the user's report, have had the failure. One failure alone may be chance."""
+    log = hunt.tester.judge.log
+    failing = [mix for mix in log.all_mixes if hunt.tester.known(mix, hunt.target) is Verdict.FAIL]
+    return len(failing) >= 2 or log.relies_on_report
+
+
 def _as_partners(causes: list[Cause]) -> list[Cause]:
     """Return the causes, each with all the others as its partners."""
     proven = []
@@ -57,7 +66,7 @@ def _as_partners(causes: list[Cause]) -> list[Cause]:
     return proven
 
 
-def _good_with(hunt: Hunt, cause: Cause) -> Mix:
+def good_with(hunt: Hunt, cause: Cause) -> Mix:
     """Return GOOD with this cause. An edge that starts at GOOD already ends at such a mix."""
     if cause.edge.passing == hunt.graph.start:
         return cause.edge.failing
@@ -69,7 +78,7 @@ def _groups_for(hunt: Hunt, cause: Cause) -> frozenset[Group]:
     return hunt.graph.needed_by(hunt.graph.group_of[cause.key])
 
 
-def _narrow_to_cause(hunt: Hunt, edge: Edge, suspects: list[Change]) -> Cause:
+def narrow_to_cause(hunt: Hunt, edge: Edge, suspects: list[Change]) -> Cause:
     """Search the edge's difference again and again, until neither a group nor a release can be split off."""
     seen: set[Edge] = set()
     while edge not in seen:

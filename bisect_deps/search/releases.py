@@ -54,14 +54,18 @@ def halve_releases(hunt: Hunt, edge: Edge, key: Key, *, sides_only: bool = False
     """Halve one package's releases along the edge, starting from the runs that there are."""
     route = ReleaseRoute.of(hunt, edge.change(key), edge.failing, sides_only=sides_only)
     halving = Halving(hunt.tester, route, hunt.target, tested={0: edge.passing, len(route.weights): edge.failing})
-    tried = {mix.get(key) for mix in hunt.tester.judge.log.all_mixes}
+    learn_from_earlier_runs(hunt, route, halving)
+    narrow_releases(hunt, route, halving)
+    return halving
+
+
+def learn_from_earlier_runs(hunt: Hunt, route: ReleaseRoute, halving: Halving) -> None:
+    tried = {mix.get(route.key) for mix in hunt.tester.judge.log.all_mixes}
     for position, release in enumerate(route.releases):
         if release in tried and halving.low < position < halving.high:
             mix = route.mix_at(position, halving)
             if mix and hunt.tester.known(mix, hunt.target):
                 halving.probe([position])
-    narrow_releases(hunt, route, halving)
-    return halving
 
 
 def _is_out_of_patience(halving: Halving) -> bool:

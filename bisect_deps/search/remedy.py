@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from bisect_deps.model.packages import Change, Key, Mix, Package
 from bisect_deps.model.readings import Verdict
@@ -18,16 +19,21 @@ from bisect_deps.search.tester import Tester
 
 
 def prescribe(
-    tester: Tester, catalogue: Catalogue, causes: Sequence[Cause], sources: Sources
+    tester: Tester, catalogue: Catalogue, causes: Sequence[Cause], sources: Sources, *, lean: bool
 ) -> tuple[list[Remedy], Mix | None]:
-    """Return a remedy for each cause, and BAD with all of them if the canary passes on it."""
+    """Return a remedy for each cause, and BAD with all of them if the canary passes on it.
+
+    A lean remedy only goes back. It tries no later release, and no way forward.
+    """
     bad = catalogue.problem.sides.bad
     reverts = moves_that_revert(tester, catalogue, causes)
     moves = dict(reverts)
     later: dict[Key, list[LaterRelease]] = {}
     for cause in causes:
         background = _with_other_remedies(bad, cause, moves)
-        later[cause.key] = try_later_releases(tester, catalogue, sources, cause, background)
+        later[cause.key] = []
+        if not lean:
+            later[cause.key] = try_later_releases(tester, catalogue, sources, cause, background)
         moves[cause.key] = _move_to_fix(later[cause.key], background) or reverts[cause.key]
 
     wishes = _merged(moves)
@@ -47,10 +53,12 @@ def prescribe(
             moves_with=tuple(key for key in back if key != cause.key),
             later=tuple(later[cause.key]),
             back=_as_changes(back, bad, first=cause.key),
-            forward=find_way_forward(tester, catalogue, sources, cause, _with_other_remedies(bad, cause, moves)),
             companions_follow=companions_follow(catalogue, cause.key, back),
             forcing=forcing_of(catalogue, cause),
         )
+        if not lean or catalogue.problem.asks_for_forward:
+            background = _with_other_remedies(bad, cause, moves)
+            remedy = replace(remedy, forward=find_way_forward(tester, catalogue, sources, cause, background))
         remedies.append(remedy)
     return remedies, fixed if is_verified else None
 

@@ -13,9 +13,9 @@ from bisect_deps.search.graph import Group
 from bisect_deps.search.groups import Span, narrow_groups
 from bisect_deps.search.halving import Halving, halvings
 from bisect_deps.search.hunt import Hunt
-from bisect_deps.search.releases import ReleaseRoute, narrow_releases
+from bisect_deps.search.releases import ReleaseRoute, learn_from_earlier_runs, narrow_releases
 from bisect_deps.search.waypoints import edge_between_waypoints
-from bisect_deps.search.weights import DOMINANT
+from bisect_deps.search.weights import DOMINANT, NEARLY_SURE, WORTH_A_BET
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Start:
 def first_edge(hunt: Hunt) -> Start:
     """Propose an edge between GOOD and the hunt's failing mix."""
     everything = frozenset(hunt.graph.groups)
-    edge = edge_between_waypoints(hunt) or _favourites_first_release_on_good(hunt)
+    edge = _guessed_earlier(hunt) or edge_between_waypoints(hunt)
+    if not edge and hunt.catalogue.problem.lean:  # which never needs the run on GOOD that isolates a group
+        edge = favourite_taken_back(hunt)
+    edge = edge or _favourites_first_release_on_good(hunt)
     if edge:
         return Start(edge, everything)
     return edge_between(hunt, frozenset(), everything)
@@ -54,6 +57,45 @@ def edge_between(hunt: Hunt, passing: frozenset[Group], failing: frozenset[Group
         favourite_alone = graph.mix(passing | graph.needed_by(favourite))
         edge = _releases_on_failing_mix(hunt, route, most_probes, spare=[favourite_alone]) or edge
     return Start(edge, span.above)
+
+
+def favourites_route(hunt: Hunt) -> ReleaseRoute | None:
+    """Lay out the favourite's releases on the failing mix, if the clues make one suspect worth a bet."""
+    favourite = max(hunt.graph.groups, key=hunt.suspicion.weight)
+    if hunt.suspicion.is_blind or hunt.suspicion.weight(favourite) < WORTH_A_BET:
+        return None
+    return replace(_leads_releases(hunt, favourite), least_moves=True)
+
+
+def favourite_taken_back(hunt: Hunt) -> Edge | None:
+    """Halve the favourite's releases on the failing mix. Until one passes, it may be the wrong package."""
+    route = hunt.route or favourites_route(hunt)
+    if not route:
+        return None
+    halving = Halving(hunt.tester, route, hunt.target, tested={len(route.weights): route.failing})
+    learn_from_earlier_runs(hunt, route, halving)
+    is_nearly_sure = hunt.suspicion.weight(hunt.graph.group_of[route.key]) >= NEARLY_SURE
+    failures_in_a_row = 2 if is_nearly_sure else 1
+
+    def is_in_doubt(so_far: Halving) -> bool:
+        return _something_else_is_wrong(so_far) or (so_far.low == 0 and so_far.probes >= failures_in_a_row)
+
+    narrow_releases(hunt, route, halving, stop_when=is_in_doubt)
+    if halving.low == 0:
+        as_on_good = route.mix_at(0, halving)
+        if not as_on_good or hunt.tester.verdict(as_on_good, hunt.target) is not Verdict.PASS:
+            return None
+        halving.mixes[0] = as_on_good
+        narrow_releases(hunt, route, halving, stop_when=_something_else_is_wrong)
+    return _without_third_releases(hunt, replace(route, least_moves=False), halving.edge)
+
+
+def _guessed_earlier(hunt: Hunt) -> Edge | None:
+    """Return the guess's edge, unless GOOD's run has changed what its verdicts mean."""
+    edge = hunt.guessed
+    if not edge or hunt.tester.known(edge.passing, hunt.target) is not Verdict.PASS:
+        return None
+    return edge if hunt.tester.known(edge.failing, hunt.target) is Verdict.FAIL else None
 
 
 def likely_fixes(hunt: Hunt, cause: Cause) -> list[Mix]:

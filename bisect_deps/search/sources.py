@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from bisect_deps.model.readings import Signature
 from bisect_deps.model.results import Consumer
 from bisect_deps.model.runs import Run, RunLog
 from bisect_deps.model.sides import Sides
+from bisect_deps.search.answers import Answer
 from bisect_deps.search.problem import Waypoint
 
 Clues = Mapping[Key, Collection[Clue]]
@@ -99,3 +100,5 @@ class Sources:
     waypoints: WaypointSource
     files: FileSource
     listener: Listener
+    fails_as_reported: Callable[[Run], bool] = lambda run: False
+    on_proven: Callable[[Answer], None] = lambda answer: None  # hears the answer before the runs that only add to it

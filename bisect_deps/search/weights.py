@@ -11,6 +11,8 @@ from bisect_deps.search.sources import Clues
 
 DOUBT = 0.04  # the share of the weight that ignores all clues, which bounds what a misleading one can cost
 DOMINANT = 0.6  # the share of the weight that makes one suspect worth a guess
+WORTH_A_BET = 0.45  # the share at which a suspect is taken back in BAD at once
+NEARLY_SURE = 0.85
 STEP_DAMPING = 0.7  # a big version step says less about which package than about which release
 HINT_FACTOR = 6  # how much a release whose files look bad outweighs all the others together
 FIRST_YEAR = 1000  # a major version above this counts years

@@ -97,6 +97,11 @@ class Scheduler:
         while self._underway:
             self._finish_one()
 
+    def abandon(self) -> None:
+        """Cancel every trial without waiting, as after Ctrl-C. Closing the pool ends them."""
+        self._cancel_all_but((), ())
+        self._underway.clear()
+
     def _cancel_all_but(self, mixes: Sequence[Mix], only: tuple[str, ...]) -> None:
         for trial in self._underway.values():
             is_wanted = trial.mix in mixes and trial.job.only == only

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect_deps.model.events import Listener
-from bisect_deps.model.results import Trial
+from bisect_deps.model.results import Culprit, Trial
 from bisect_deps.redaction import Redactor
 
 
@@ -30,6 +30,9 @@ class Announcer(Listener):
 
     def progress(self, suspects: int, runs_left: int) -> None:
         self._listener.progress(suspects, runs_left)
+
+    def proven(self, culprits: list[Culprit]) -> None:
+        self._listener.proven(self._redactor.everywhere(culprits))
 
     def trial_started(self, number: int, description: str) -> None:
         self._listener.trial_started(number, self._redactor(description))

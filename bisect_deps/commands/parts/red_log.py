@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from bisect_deps.commands.parts.red_report import all_errors_of
 from bisect_deps.evidence.logged_failures import fails_alike, logged_error
 from bisect_deps.model.events import Listener
 from bisect_deps.model.observations import Stage
@@ -49,9 +50,6 @@ class RedLogWatch:
         logged = logged_error(self.bad.error_output, self.good.error_output)
         if not logged:
             return None
-        outputs = [seen.output]
-        if seen.suite:  # only the end of the output is kept, but every test's traceback is
-            outputs += [test.traceback for test in seen.suite.failed]
-        if fails_alike(self.bad.error_output, logged, "\n".join(reversed(outputs))):
+        if fails_alike(self.bad.error_output, logged, all_errors_of(seen)):
             return None
         return f"`{logged.text}`"
