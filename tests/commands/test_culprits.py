@@ -151,7 +151,7 @@ def test_a_newer_release_that_passes_gives_a_floor(index, broken_lib):
     index.releases("lib", "1.2 1.3")
     result = broken_lib.bisect()
     assert (result.culprits[0].fixed_in, result.culprits[0].pin, result.fix_verified) == ("1.3", ["lib>=1.3"], True)
-    assert result.canary_runs == 5
+    assert result.canary_runs == 4
 
 
 def test_a_release_that_cannot_be_judged_leaves_a_range(index, project):

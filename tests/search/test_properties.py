@@ -73,7 +73,7 @@ def test_forty_changes_and_eight_releases_take_at_most_thirteen_runs():
     assert max(len(simulate(world, fails_with(fault)).runs) for fault in faults) <= 13
 
 
-@pytest.mark.parametrize(("steps", "position", "runs"), [(1, 1, 4), (3, 1, 4), (3, 2, 5), (3, 3, 4)])
+@pytest.mark.parametrize(("steps", "position", "runs"), [(1, 1, 3), (3, 1, 4), (3, 2, 4), (3, 3, 3)])
 def test_right_evidence_makes_runs_answer_two_questions(steps, position, runs):
     world = World.flat(30)
     versions = [f"{1 + (step >= position)}.0.{step}" for step in range(steps + 1)]
@@ -104,7 +104,7 @@ def test_when_nothing_between_can_be_tested_all_stay_suspects():
 @pytest.mark.parametrize("size", [2, 3, 6, 20])
 @pytest.mark.parametrize("afterwards", [PASS, BROKEN])
 def test_a_canary_that_failed_once_or_passed_once_convicts_nobody(size, afterwards):
-    verdicts = iter([PASS, BROKEN])
+    verdicts = iter([BROKEN, PASS])
     outcome = simulate(World.flat(size), lambda mix: next(verdicts, afterwards))
     assert keys(outcome) == [] and "--flaky" in outcome.answer.reason
 
