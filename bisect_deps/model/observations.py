@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bisect_deps.model.functions import FunctionsRun
 from bisect_deps.model.packages import TextEnum
 from bisect_deps.model.suites import Suite
 
@@ -41,6 +42,7 @@ class Observation:
     suite: Suite | None = None  # None if the canary started no test runner that we know
     crowded: bool = False  # another trial was under way at the same time
     remote: bool = False  # the canary installed the mix itself, somewhere else
+    functions: FunctionsRun = field(default_factory=dict)  # of searched packages; empty for a plain pass
 
     @property
     def cancelled(self) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bisect_deps.evidence.adapting import Reliance, locate_adapted
+from bisect_deps.evidence.changed_code import locate_changed_code
 from bisect_deps.evidence.clues import find_clues
 from bisect_deps.evidence.consumers import consumers_frame, find_consumer, may_use
 from bisect_deps.evidence.failures import Frame
@@ -66,9 +67,17 @@ class RunEvidence:
         question = failing, target, tuple(releases)
         if question not in self._located:
             self.listener.working(f"comparing releases of {releases[0].name}")
-            terms = self.failed_run(failing, target).terms
-            self._located[question] = locate(terms, len(releases), lambda position: self._fetch(releases[position]))
+            self._located[question] = self._locate(self.failed_run(failing, target), releases)
         return self._located[question]
+
+    def _locate(self, failed: FailedRun, releases: Sequence[Package]) -> int | None:
+        """Go by the error's words, and where those tell nothing, by the code that ran."""
+
+        def listing_at(position: int) -> Contents | None:
+            return self._fetch(releases[position])
+
+        by_words = locate(failed.terms, len(releases), listing_at)
+        return by_words or locate_changed_code(failed, len(releases), listing_at)
 
     def first_adapted_looking(
         self, failing: Mix, target: Signature, culprit: Change, releases: Sequence[Package]

@@ -16,6 +16,7 @@ from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.packages import Package
 from bisect_deps.trials.environment import variables
 from bisect_deps.trials.environment.edits import EditWatch
+from bisect_deps.trials.environment.functions import ask_for_functions, read_functions
 from bisect_deps.trials.environment.imports import TRACES, discard_traces
 from bisect_deps.trials.environment.interface import Environment, InstallPlan
 from bisect_deps.trials.environment.usage import used_trial
@@ -122,6 +123,7 @@ class Worker:
         if trial.job.check.setup and seen.exit_code != 0:
             return seen
         seen = self._run_canary(trial, installed, seen)
+        seen = _add_functions(trial, installed, seen)
         return self._add_imports(trial, installed, seen)
 
     def _run_without_venv(self, trial: _Trial) -> Observation:
@@ -235,6 +237,8 @@ class Worker:
         if not check.expect and not check.metric:  # those judge by the output, which must be the command's own
             copy_prefix = trial.copy.prefix if trial.copy else ""
             ask_for_record(trial.folder, trial.job.only, check.directory, copy_prefix)
+        if not check.metric:  # tracing takes a little time and memory, which a metric would count
+            ask_for_functions(trial.folder)
         seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
         seen = replace(seen, suite=self.host.redactor.everywhere(read_record(trial.folder)))
         if not seen.cancelled:
@@ -271,6 +275,14 @@ class Worker:
             f"trial {job.number} has been silent for {LONG_SILENCE:g} s; if it hangs, --timeout SECONDS makes a "
             f"hang a failure (log: {job.log})"
         )
+
+
+def _add_functions(trial: _Trial, installed: _Installed, seen: Observation) -> Observation:
+    """Add the functions that ran. Only a failure's are ever read, so the journal is spared those of a plain pass."""
+    if seen.exit_code == 0 and not seen.survivors and not trial.job.check.expect:
+        return seen
+    searched = {name: contents for name, contents in installed.packages.items() if name in trial.job.searched}
+    return replace(seen, functions=read_functions(trial.folder, searched))
 
 
 def _canary_command(check: Check, environ: Mapping[str, str]) -> Command:

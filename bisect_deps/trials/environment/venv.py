@@ -17,6 +17,7 @@ from bisect_deps.installs.contents import Contents, installed_in
 from bisect_deps.model.errors import BisectError
 from bisect_deps.trials.environment import imports
 from bisect_deps.trials.environment.bytecode import BytecodeCache
+from bisect_deps.trials.environment.functions import install_function_tracer
 from bisect_deps.trials.environment.interface import InstallPlan, VariableChanges
 from bisect_deps.trials.environment.layout import Layout
 from bisect_deps.trials.environment.syncing import SyncedTree
@@ -61,6 +62,7 @@ class Venv:
         self._bytecode.clear()
         self._uv.run_or_raise(["venv", "--no-project", "-p", self.interpreter.executable, self._root], "create a venv")
         imports.install_tracer(self.site_packages)
+        install_function_tracer(self.site_packages)
         install_recorder(self.site_packages)
 
     def activation(self, user_environ: Mapping[str, str]) -> VariableChanges:
