@@ -33,7 +33,7 @@ CALLED_CHANGED_CODE = Clue("called changed code", 100)
 
 @_rule_for(CALLED_CHANGED_CODE)
 def _called_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
-    """The failure is silent, and the canary's own code called a function of its that changed."""
+    """The canary's own code called one of its functions that changed."""
     return _is_silent(evidence) and _nearest(suspect, evidence) is Occasion.CALLED
 
 
@@ -42,7 +42,7 @@ REACHED_CHANGED_CODE = Clue("reached changed code", 60)
 
 @_rule_for(REACHED_CHANGED_CODE)
 def _reached_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
-    """The failure is silent, and a call of the canary's led to a function of its that changed."""
+    """A call in the canary led to one of its functions that changed."""
     return _is_silent(evidence) and _nearest(suspect, evidence) is Occasion.REACHED
 
 
@@ -51,7 +51,7 @@ CALLED_COMPILED_CODE = Clue("called compiled code", 30)
 
 @_rule_for(CALLED_COMPILED_CODE)
 def _called_compiled_code(suspect: Suspect, evidence: Evidence) -> bool:
-    """The failure is silent, and the canary's own code called compiled code of its, which cannot be compared."""
+    """The canary's own code called its compiled code. That cannot be compared, so it counts for less."""
     return _is_silent(evidence) and _nearest(suspect, evidence) is Occasion.COMPILED
 
 
@@ -60,7 +60,7 @@ RAN_CHANGED_CODE = Clue("ran changed code", 6)
 
 @_rule_for(RAN_CHANGED_CODE)
 def _ran_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
-    """One of the three above would apply, but the failure is not silent."""
+    """The canary used code of its that is changed or compiled. This replaces the three above beside a telling error."""
     is_near = _nearest(suspect, evidence) in (Occasion.CALLED, Occasion.REACHED, Occasion.COMPILED)
     return is_near and not _is_silent(evidence)
 
@@ -70,7 +70,7 @@ CHANGED_CODE_AROUND = Clue("changed code around", 3)
 
 @_rule_for(CHANGED_CODE_AROUND)
 def _changed_code_around(suspect: Suspect, evidence: Evidence) -> bool:
-    """A function of its that changed ran after imports, but not for the canary's own code."""
+    """One of its functions that changed ran after imports, but not for the canary's own code."""
     return _nearest(suspect, evidence) is Occasion.LATER
 
 
@@ -79,7 +79,7 @@ IMPORTED_CHANGED_CODE = Clue("imported changed code", 2)
 
 @_rule_for(IMPORTED_CHANGED_CODE)
 def _imported_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
-    """Code of its that changed ran only during imports."""
+    """Some of its code that changed ran during imports."""
     return _nearest(suspect, evidence) is Occasion.IMPORT
 
 
