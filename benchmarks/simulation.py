@@ -144,6 +144,9 @@ class WorldFacts:
     def first_bad_looking(self, failing, target, releases):
         return None
 
+    def still_looks_bad(self, failing, target, boundary, later):
+        return False
+
     def consumer(self, failing, target, culprits):
         return None
 

@@ -32,30 +32,20 @@ def try_later_releases(
     newest_first = _releases_past_bad(catalogue, cause.key, background)
     if not newest_first:
         return []
-    if _still_looks_bad(sources.evidence, cause, newest_first[0]):
-        newest = newest_first[0]
+    newest = newest_first[0]
+    if not cause.otherwise and sources.evidence.still_looks_bad(
+        cause.edge.failing, cause.signature, cause.change, newest
+    ):
         sources.listener.note(f"{newest.name} {newest.version} was not run, since its files still show the fault")
         return []
-    tried = attempt(newest_first[0])
+    tried = attempt(newest)
     is_fixed = any(each.verdict is Verdict.PASS for each in tried)
     if is_fixed and catalogue.problem.asks_for_edit and len(newest_first) > 1:
         on_bad = catalogue.problem.sides.bad.by_key[cause.key]
         earliest = _likeliest_first_fix(sources.evidence, cause, newest_first, on_bad)
-        if earliest != newest_first[0]:
+        if earliest != newest:
             return attempt(earliest) + tried
     return tried
-
-
-def _still_looks_bad(evidence: EvidenceSource, cause: Cause, newest: Package) -> bool:
-    """Whether the files show the fault arriving with the first bad release, and the newest as no better than that."""
-    last_good, first_bad = cause.change.good, cause.change.bad
-    if not last_good or not first_bad or cause.otherwise:
-        return False
-
-    def looks_worse(before: Package, after: Package) -> bool:
-        return evidence.first_bad_looking(cause.edge.failing, cause.signature, [before, after]) is not None
-
-    return looks_worse(last_good, first_bad) and looks_worse(last_good, newest) and not looks_worse(newest, first_bad)
 
 
 def _releases_past_bad(catalogue: Catalogue, key: Key, background: Mix) -> list[Package]:

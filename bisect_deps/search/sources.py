@@ -64,6 +64,9 @@ class EvidenceSource(Protocol):
     def first_bad_looking(self, failing: Mix, target: Signature, releases: Sequence[Package]) -> int | None:
         """Return the position of the first of these releases whose files look like the failure's cause."""
 
+    def still_looks_bad(self, failing: Mix, target: Signature, boundary: Change, later: Package) -> bool:
+        """Whether a later release's files still lack the name that the failure misses, and the boundary took away."""
+
     def consumer(self, failing: Mix, target: Signature, culprits: Collection[str]) -> Consumer | None:
         """Return the package that relied on the culprits' old behaviour, as the failing mix's run shows it."""
 

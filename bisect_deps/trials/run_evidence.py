@@ -11,6 +11,7 @@ from bisect_deps.evidence.changed_code import locate_changed_code
 from bisect_deps.evidence.clues import find_clues
 from bisect_deps.evidence.consumers import consumers_frame, find_consumer, may_use
 from bisect_deps.evidence.failures import Frame
+from bisect_deps.evidence.later_releases import is_still_lost
 from bisect_deps.evidence.locating import locate
 from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.evidence.suspects import Evidence
@@ -69,6 +70,14 @@ class RunEvidence:
             self.listener.working(f"comparing releases of {releases[0].name}")
             self._located[question] = self._locate(self.failed_run(failing, target), releases)
         return self._located[question]
+
+    def still_looks_bad(self, failing: Mix, target: Signature, boundary: Change, later: Package) -> bool:
+        """Whether a later release's files still lack the name that the failure misses, and the boundary took away."""
+        terms = self.failed_run(failing, target).terms
+        if not terms.missing or not boundary.good or not boundary.bad:
+            return False
+        last_good, first_bad, newest = (self._fetch(package) for package in (boundary.good, boundary.bad, later))
+        return bool(last_good and first_bad and newest and is_still_lost(terms, last_good, first_bad, newest))
 
     def _locate(self, failed: FailedRun, releases: Sequence[Package]) -> int | None:
         """Go by the error's words, and where those tell nothing, by the code that ran."""

@@ -22,8 +22,8 @@ def test_an_upgrade_is_named_proven_and_pinned(index, project):
     assert culprit.error == "AttributeError: module 'lib' has no attribute 'run'"
     assert (culprit.required_by, culprit.pin, culprit.known_bad) == (["app"], ["lib==1.1"], ["1.2", "1.3"])
     assert "lib>=1.2" in culprit.remove_when and "app (app/__init__.py)" in culprit.remove_when
-    assert result.fix_verified and result.canary_runs == len(project.read("runs")) == 5
-    assert "AttributeError" in Path(result.trials[1].log).read_text()
+    assert result.fix_verified and result.canary_runs == len(project.read("runs")) == 4
+    assert "AttributeError" in Path(result.trials[0].log).read_text()
     assert project.venvs() == []
 
 
