@@ -19,6 +19,7 @@ MOST_SIGNALS_A_READ = 4096
 
 # Times, in seconds.
 SHORTEST_RUN = 0.1  # so that a start which we count is one that the command got to see
+TIME_TO_DUMP = 0.1
 TIME_TO_TERMINATE = 1.0
 TIME_TO_DIE = 30.0
 POLL_INTERVAL = 0.01
@@ -125,6 +126,17 @@ class Family:
         names = [name_of(pid) for pid in descendants()]
         return sorted(name for name in names if name)
 
+    def ask_for_stacks(self) -> None:
+        """Send the signal on which a trial's Python dumps its stacks, and which other programs ignore."""
+        targets = descendants() or [-self.leader]
+        for target in targets:
+            try:
+                os.kill(target, signal.SIGURG)
+            except OSError:
+                continue
+            time.sleep(TIME_TO_DUMP / len(targets))  # in turn, since a fork writes to its parent's file
+        time.sleep(TIME_TO_DUMP)
+
     def end(self) -> None:
         """Ask every process to end, and kill those that do not."""
         self.send(signal.SIGTERM)
@@ -203,6 +215,8 @@ def main() -> None:
     if exit_code is not None:
         family.wait(order["grace"])
         survivors = family.survivors()
+    if timed_out:
+        family.ask_for_stacks()
     family.end()
     report = {"exit_code": exit_code, "timed_out": timed_out, "survivors": survivors, "seconds": seconds}
     os.write(STDOUT, marshal.dumps(report))
