@@ -1,15 +1,28 @@
-"""The clues for a failure that says nothing: stacks, opened files and plugins. They are entered in `clues.RULES`."""
+"""The clues for a failure that says nothing: stacks, opened files and plugins."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bisect_deps.evidence import signs
-from bisect_deps.evidence.clues import _rule_for
 from bisect_deps.evidence.failures import Frame
 from bisect_deps.evidence.names import names_in
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.model.clues import Clue
+
+Rule = Callable[[Suspect, Evidence], bool]
+RULES: dict[Clue, Rule] = {}
+
+
+def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:
+    """Enter the decorated function in `RULES`."""
+
+    def enter(rule: Rule) -> Rule:
+        RULES[clue] = rule
+        return rule
+
+    return enter
+
 
 # Clues in the stacks. A traceback tends to end in the victim, but a crash or a hang tends to be its owner's fault.
 
@@ -50,6 +63,14 @@ def _needed_where_stopped(suspect: Suspect, evidence: Evidence) -> bool:
     """Python crashed or hung in a package that requires it."""
     owners = _owners(signs.stopped_frames(evidence), evidence)
     return any(suspect.is_among(set(evidence.requirements_of(owner))) for owner in owners)
+
+
+def stacks_point_at_a_package(evidence: Evidence) -> bool:
+    """Whether Python stopped in a package's code, or on a line that uses one. Such a failure is not silent."""
+    frames = signs.stopped_frames(evidence)
+    used = {name.partition(".")[0] for frame in frames for name in names_in(frame.line)}
+    listings = evidence.failed.listings.values()
+    return bool(_owners(frames, evidence)) or any(name in listing.modules for listing in listings for name in used)
 
 
 def _owners(frames: Iterable[Frame], evidence: Evidence) -> set[str]:

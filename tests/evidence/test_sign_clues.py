@@ -6,12 +6,11 @@ from bisect_deps.evidence import sign_clues
 from bisect_deps.evidence.clues import find_clues
 from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.evidence.suspects import Evidence
-from bisect_deps.model.clues import Clue
 from bisect_deps.model.observations import Observation, Stage
 from bisect_deps.model.packages import Change, Package
 from tests.evidence.builders import SITE, STDLIB, Files, traceback
 
-SIGN_CLUES = {clue for clue in vars(sign_clues).values() if isinstance(clue, Clue)}
+SIGN_CLUES = set(sign_clues.RULES)
 LIB, APP, OWN = f"{SITE}/lib/__init__.py", f"{SITE}/app/__init__.py", "canary.py"
 WAITING = "/opt/lib/python3.12/threading.py"
 CRASH = "Fatal Python error: Segmentation fault\n\n"
@@ -50,7 +49,9 @@ def found(failed, good=None, canary=""):
         {"app": ["lib"], "lib": []}.__getitem__,
     )
     change = Change(Package("lib", "1.0"), Package("lib", "2.0"))
-    return {clue.name for clue in find_clues(change, evidence) & SIGN_CLUES}
+    names = {clue.name for clue in find_clues(change, evidence) & SIGN_CLUES}
+    assert sign_clues.stacks_point_at_a_package(evidence) == any("stopped" in name for name in names)
+    return names
 
 
 CASES = {

@@ -91,3 +91,9 @@ def test_a_file_that_another_program_opens_is_noted(run):
 def test_only_a_plugin_that_is_loaded_is_noted(run):
     seen = run("from importlib.metadata import entry_points\nfor each in entry_points(group='host'): each.load()")
     assert (seen.exit_code, seen.plugins) == (0, ["lib"])
+
+
+def test_an_inherited_descriptor_is_left_alone(run):
+    again = "import site, os; site.addsitedir('site-packages'); os.write(240, b'mine'); os.abort()"
+    seen = run(f"import os, sys; os.dup2(1, 240); os.execv(sys.executable, [sys.executable, '-B', '-c', {again!r}])")
+    assert (seen.output, len(dumps_in(seen.stacks))) == ("mine", 1)

@@ -16,17 +16,25 @@ STACKS_AT_TIMEOUT = "stacks-at-timeout"  # an empty file that asks for them
 _FOLDER = os.path.join(os.environ.get("BISECT_DEPS_TRIAL_DIR", os.devnull), FOLDER)
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 # A canary that closes every descriptor would reuse a low number, and get our stacks in its own file.
-_DESCRIPTOR = 251
+_HIGH_DESCRIPTORS = range(240, 200, -1)
 
 
-def _open_stacks_file() -> None:
-    if os.path.exists("/dev/fd/" + str(_DESCRIPTOR)):
-        raise FileExistsError
+def _is_open(descriptor: int) -> bool:
+    try:
+        os.fstat(descriptor)
+    except OSError:
+        return False
+    return True
+
+
+def _open_stacks_file() -> int:
+    descriptor = next(number for number in _HIGH_DESCRIPTORS if not _is_open(number))
     opened = os.open(os.path.join(_FOLDER, STACKS, str(os.getpid())), _APPEND, 0o600)
     try:
-        os.dup2(opened, _DESCRIPTOR, inheritable=False)
+        os.dup2(opened, descriptor, inheritable=False)
     finally:
         os.close(opened)
+    return descriptor
 
 
 class _CrashHandler:
@@ -35,13 +43,14 @@ class _CrashHandler:
     pytest, for one, acts on `is_enabled()`, so the true answer would change the canary's output.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self._enable = faulthandler.enable
         self._disable = faulthandler.disable
         self._is_the_canarys = False
 
     def install(self) -> None:
-        self._enable(_DESCRIPTOR)
+        self._enable(self._descriptor)
         vars(faulthandler).update(enable=self.enable, disable=self.disable, is_enabled=self.is_enabled)
 
     def enable(self, *arguments: object, **options: object) -> None:
@@ -55,7 +64,7 @@ class _CrashHandler:
             return False
         self._is_the_canarys = False
         self._disable()
-        self._enable(_DESCRIPTOR)
+        self._enable(self._descriptor)
         return True
 
     def is_enabled(self) -> bool:
@@ -63,12 +72,12 @@ class _CrashHandler:
 
 
 def _watch_stacks() -> None:
-    _open_stacks_file()
+    descriptor = _open_stacks_file()
     if not faulthandler.is_enabled():
-        _CrashHandler().install()
+        _CrashHandler(descriptor).install()
     if os.path.exists(os.path.join(_FOLDER, STACKS_AT_TIMEOUT)):
         # The supervisor sends it once the time is up. `signal` would import `enum`, and `_signal` is loaded already.
-        faulthandler.register(sys.modules["_signal"].SIGURG, _DESCRIPTOR)
+        faulthandler.register(sys.modules["_signal"].SIGURG, descriptor)
 
 
 class _NotedLoad:
