@@ -96,4 +96,4 @@ def test_only_a_plugin_that_is_loaded_is_noted(run):
 def test_an_inherited_descriptor_is_left_alone(run):
     again = "import site, os; site.addsitedir('site-packages'); os.write(240, b'mine'); os.abort()"
     seen = run(f"import os, sys; os.dup2(1, 240); os.execv(sys.executable, [sys.executable, '-B', '-c', {again!r}])")
-    assert (seen.output, len(dumps_in(seen.stacks))) == ("mine", 1)
+    assert (seen.output, len(dumps_in(seen.stacks))) == ("mine\n", 1)
