@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from bisect_deps.evidence import code_clues, sign_clues
 from bisect_deps.evidence.names import libraries_in, modules_in, names_in
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.evidence.symbols import Symbol, SymbolKind, count_symbols, telling_symbol
@@ -20,7 +21,8 @@ RULES: dict[Clue, Rule] = {}
 def find_clues(change: Change, evidence: Evidence) -> set[Clue]:
     """Return the clues that apply to a change."""
     suspect = evidence.suspect(change)
-    return {clue for clue, applies in RULES.items() if applies(suspect, evidence)}
+    rules = RULES | code_clues.RULES | sign_clues.RULES
+    return {clue for clue, applies in rules.items() if applies(suspect, evidence)}
 
 
 def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:

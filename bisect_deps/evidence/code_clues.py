@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from bisect_deps.evidence.changed_code import nearest_change
+from bisect_deps.evidence.sign_clues import stacks_point_at_a_package
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.functions import Occasion
@@ -92,4 +93,6 @@ def _nearest(suspect: Suspect, evidence: Evidence) -> Occasion | None:
 
 def _is_silent(evidence: Evidence) -> bool:
     """No package has a frame in the failure, and it misses no name."""
+    if stacks_point_at_a_package(evidence):
+        return False
     return not evidence.failed.packages_in_frames and not evidence.failed.terms.missing

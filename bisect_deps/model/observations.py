@@ -33,6 +33,9 @@ class Observation:
     shadowed: Mapping[str, str] = field(default_factory=dict)  # package: the file that the trial's Python took for it
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # the same, for other Pythons and failed imports
     used_trial: bool | None = None  # whether the canary used the trial's environment; None if we cannot tell
+    stacks: str = ""  # what faulthandler wrote at a crash or a timeout
+    opened: list[str] = field(default_factory=list)  # data files and shared libraries, relative to site-packages
+    plugins: list[str] = field(default_factory=list)  # modules that were loaded through entry points
     setup_changes: list[str] = field(default_factory=list)
     variables: Mapping[str, str | None] = field(default_factory=dict)  # those that we changed
     gpus: str | None = None

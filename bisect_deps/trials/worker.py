@@ -28,6 +28,7 @@ from bisect_deps.trials.remote import LOCK_VARIABLE
 from bisect_deps.trials.runners.installer import write_installer
 from bisect_deps.trials.runners.settings import install_hooks, may_start_tox_or_nox
 from bisect_deps.trials.runners.sources import source_of
+from bisect_deps.trials.signs.watching import SignWatch
 from bisect_deps.trials.suites.records import ask_for_record, read_record
 from bisect_deps.trials.tree.copy import TreeCopy
 from bisect_deps.trials.tree.watch import TreeWatch
@@ -239,7 +240,9 @@ class Worker:
             ask_for_record(trial.folder, trial.job.only, check.directory, copy_prefix)
         if not check.metric:  # tracing takes a little time and memory, which a metric would count
             ask_for_functions(trial.folder)
-        seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
+        with SignWatch(trial.job, trial.folder, self._environment.site_packages, installed.packages) as signs:
+            seen = self._execute(trial, trial.canary_supervisor, command, replace(seen, stage=Stage.CANARY))
+            seen = signs.added_to(seen, self.host.redactor)
         seen = replace(seen, suite=self.host.redactor.everywhere(read_record(trial.folder)))
         if not seen.cancelled:
             watch.refuse_changes_to_searched(trial.job, "the canary")

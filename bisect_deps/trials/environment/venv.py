@@ -21,6 +21,7 @@ from bisect_deps.trials.environment.functions import install_function_tracer
 from bisect_deps.trials.environment.interface import InstallPlan, VariableChanges
 from bisect_deps.trials.environment.layout import Layout
 from bisect_deps.trials.environment.syncing import SyncedTree
+from bisect_deps.trials.signs.watching import install_witness
 from bisect_deps.trials.suites.records import install_recorder
 from bisect_deps.trials.workspace import remove_tree
 
@@ -64,6 +65,7 @@ class Venv:
         imports.install_tracer(self.site_packages)
         install_function_tracer(self.site_packages)
         install_recorder(self.site_packages)
+        install_witness(self.site_packages)
 
     def activation(self, user_environ: Mapping[str, str]) -> VariableChanges:
         search_path = user_environ.get("PATH", os.defpath).split(os.pathsep)
