@@ -4,10 +4,11 @@ result = bisect_deps.bisect("good.lock", "bad.lock", canary="python -c 'import a
 print(result.culprits[0].package)
 """
 
-from bisect_deps.api import bisect, cache, diff, recheck, recipes, upgrade
+from bisect_deps.api import bisect, cache, diff, recheck, recipes, suspects, upgrade
 from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
+from bisect_deps.model.rankings import Ranking
 from bisect_deps.model.results import Culprit, Recheck, Result, Trial
 from bisect_deps.model.sizes import Cache
 
@@ -18,6 +19,7 @@ __all__ = [
     "Culprit",
     "Diff",
     "Listener",
+    "Ranking",
     "Recheck",
     "Result",
     "Trial",
@@ -26,5 +28,6 @@ __all__ = [
     "diff",
     "recheck",
     "recipes",
+    "suspects",
     "upgrade",
 ]

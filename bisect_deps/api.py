@@ -14,6 +14,7 @@ from bisect_deps.model.diffs import Diff
 from bisect_deps.model.errors import BisectError, input_error
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options, PathLike
+from bisect_deps.model.rankings import Ranking
 from bisect_deps.model.results import Recheck, Result
 from bisect_deps.model.sizes import Cache
 from bisect_deps.report.as_json import to_json
@@ -47,6 +48,20 @@ def diff(good: PathLike | None = None, bad: PathLike | None = None, **options: A
     from bisect_deps.commands import diff as command
 
     result = command.diff(_word(good), _word(bad), chosen)
+    if chosen.json:
+        _write(chosen.json, to_json(result))
+    return result
+
+
+def suspects(
+    good: PathLike | None = None, bad: PathLike | None = None, *, listener: Listener | None = None, **options: Any
+) -> Ranking:
+    """Rank the changes from the failure in BAD's log, or in the file `error`. Runs nothing, and so proves nothing."""
+    chosen = _checked(options)
+    _require_posix()
+    from bisect_deps.commands import suspects as command
+
+    result = command.suspects(_word(good), _word(bad), chosen, listener)
     if chosen.json:
         _write(chosen.json, to_json(result))
     return result

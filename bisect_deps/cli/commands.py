@@ -19,6 +19,7 @@ from bisect_deps.model.options import DECLARATIONS
 from bisect_deps.model.results import Recheck, Result
 from bisect_deps.report.cache_table import cache_table
 from bisect_deps.report.diff_table import diff_table
+from bisect_deps.report.suspects_table import suspects_table
 
 # \b tells click not to wrap the paragraph that follows.
 EXAMPLES = """\b
@@ -28,6 +29,7 @@ Examples:
   bisect-deps HEAD~1:uv.lock uv.lock --recipe pytest:tests/smoke --apply
   bisect-deps green.log red.log --gpus all --recipe cuda-ipc
   bisect-deps 2026-09-09 now -r requirements.in --canary ./check.sh
+  bisect-deps suspects green.log red.log
   bisect-deps recheck requirements.in
 
 \b
@@ -88,6 +90,22 @@ def run(ctx: click.Context, /, good: str | None, bad: str | None, **values: Any)
 def diff(good: str | None, bad: str | None, **values: Any) -> None:
     """List what changed. Installs nothing."""
     click.echo(diff_table(api.diff(good, bad, **values)), err=_stdout_is_taken(values))
+
+
+@program.command(cls=SectionedCommand, params=options_of(Command.SUSPECTS))
+@click.argument("good", type=UNCHECKED_PATH, required=False)
+@click.argument("bad", type=UNCHECKED_PATH, required=False)
+def suspects(good: str | None, bad: str | None, **values: Any) -> None:
+    """Rank the changes from the failure's text. Runs nothing.
+
+    The failure is read from BAD's log, or from --error. A --canary is read for clues, and is not run. The ranking is a
+    guess, and proves nothing.
+    """
+    from bisect_deps.report.progress import live_progress  # which imports rich
+
+    with live_progress() as listener:
+        ranking = api.suspects(good, bad, listener=listener, **values)
+    click.echo(suspects_table(ranking), err=_stdout_is_taken(values))
 
 
 @program.command(cls=SectionedCommand, params=options_of(Command.RECHECK))

@@ -1,6 +1,7 @@
 """Every clue, beside the rule that says when it applies. No rule knows any package by name.
 
-To add a clue, declare it here and put `@_rule_for` on a function of the suspect and the evidence.
+To add a clue, declare it here and put `@_rule_for` on a function of the suspect and the evidence. The first
+sentence of its docstring is the reason that the user reads, unless `reasons.py` has a wording with the details.
 """
 
 from __future__ import annotations
@@ -8,13 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from bisect_deps.evidence.names import libraries_in, modules_in, names_in
+from bisect_deps.evidence.programs import is_compiled, programs_of
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.evidence.symbols import Symbol, SymbolKind, count_symbols, telling_symbol
 from bisect_deps.model.clues import Clue
+from bisect_deps.model.observations import Stage
 from bisect_deps.model.packages import Change
 
 Rule = Callable[[Suspect, Evidence], bool]
 RULES: dict[Clue, Rule] = {}
+_FIRST_CODE_OF_A_SIGNAL = 128  # as a shell reports it
 
 
 def find_clues(change: Change, evidence: Evidence) -> set[Clue]:
@@ -60,6 +64,17 @@ IN_FAILING_LINE = Clue("in failing line", 4)
 def _in_failing_line(suspect: Suspect, evidence: Evidence) -> bool:
     """The source of a last frame names one of its modules."""
     return any(suspect.owns_any(names_in(frame.line)) for frame in evidence.failed.last_frames)
+
+
+FEEDS_FAILURE = Clue("feeds failure", 4)
+
+
+@_rule_for(FEEDS_FAILURE)
+def _feeds_failure(suspect: Suspect, evidence: Evidence) -> bool:
+    """A failing line uses something that was imported from it, or made with it. The traceback does not show it."""
+    if suspect.is_among(evidence.failed.packages_in_frames) or _in_failing_line(suspect, evidence):
+        return False
+    return suspect.owns_any(evidence.failing_origins)
 
 
 NEEDED_BY_RAISER = Clue("needed by raiser", 3)
@@ -150,6 +165,33 @@ def _in_canary(suspect: Suspect, evidence: Evidence) -> bool:
     return suspect.owns_any(evidence.canary_names)
 
 
+STARTED = Clue("started", 1.5)
+
+
+@_rule_for(STARTED)
+def _started(suspect: Suspect, evidence: Evidence) -> bool:
+    """The canary starts one of its programs. That alone says little, since most programs run others' code."""
+    return bool(evidence.started_programs_of(suspect))
+
+
+PROGRAM_FAILED = Clue("program failed", 40)
+
+
+@_rule_for(PROGRAM_FAILED)
+def _program_failed(suspect: Suspect, evidence: Evidence) -> bool:
+    """Its program ran, and no traceback or failed test points anywhere else."""
+    seen = evidence.failed.observation
+    if not seen or seen.stage is not Stage.CANARY or seen.suite or evidence.failed.last_frames:
+        return False
+    started = evidence.started_programs_of(suspect)
+    if not started or not suspect.after:
+        return False
+    if any(is_compiled(suspect.after, path) for name, path in programs_of(suspect.after).items() if name in started):
+        return True
+    # A Python program that crashes, hangs or slows down may do so in anything that it loaded.
+    return seen.exit_code is not None and 0 < seen.exit_code < _FIRST_CODE_OF_A_SIGNAL
+
+
 WARNED = Clue("warned", 4)
 
 
@@ -166,7 +208,7 @@ NEVER_LOADED = Clue("never loaded", 0.03, means_unused=True)
 
 @_rule_for(NEVER_LOADED)
 def _never_loaded(suspect: Suspect, evidence: Evidence) -> bool:
-    """Neither run loaded it."""
+    """No run so far has loaded it."""
     return _seems_unused(suspect, evidence) and not _loaded_by_good(suspect, evidence)
 
 
@@ -188,7 +230,12 @@ def _loaded_by_good(suspect: Suspect, evidence: Evidence) -> bool:
 
 def _seems_unused(suspect: Suspect, evidence: Evidence) -> bool:
     """The failed run did not load it, as far as we know, and nothing in the failure says otherwise."""
-    if evidence.good.loaded is None or _shows_in_failure(suspect, evidence) or not suspect.is_used_only_by_import:
+    if _shows_in_failure(suspect, evidence) or not suspect.is_used_only_by_import:
+        return False
+    if evidence.good.observation is None:  # GOOD has not run, so nothing tells whether a removed package is missed
+        loaded = evidence.failed.loaded
+        return loaded is not None and suspect.change.bad is not None and not suspect.is_among(loaded)
+    if evidence.good.loaded is None:
         return False
     # The failed run may not have told us, and it cannot load a package that was removed.
     if evidence.failed.loaded is None or suspect.change.bad is None:
@@ -197,5 +244,5 @@ def _seems_unused(suspect: Suspect, evidence: Evidence) -> bool:
 
 
 def _shows_in_failure(suspect: Suspect, evidence: Evidence) -> bool:
-    signs = (_raised, _in_frames, _in_failing_line, _named, _owns_exception)
+    signs = (_raised, _in_frames, _in_failing_line, _named, _owns_exception, _started)
     return any(sign(suspect, evidence) for sign in signs)

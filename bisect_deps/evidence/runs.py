@@ -13,6 +13,9 @@ from bisect_deps.evidence.names import PACKAGES_FOLDER, words_in
 from bisect_deps.evidence.symbols import SearchTerms, search_terms
 from bisect_deps.model.observations import Observation, Stage
 
+# The failure may come from another machine, whose interpreter is elsewhere.
+_ANY_STDLIB = re.compile(r"/(?:lib(?:64)?/(?:python|pypy)3\.\d+t?|Lib)/(?!(?:site|dist)-packages/)")
+
 
 @dataclass(frozen=True)
 class RunWithFiles:
@@ -103,7 +106,7 @@ class FailedRun(RunWithFiles):
         return self.terms.missing[0].startswith(tuple(f"{module}." for module in listing.top_modules))
 
     def is_under_stdlib(self, frame: Frame) -> bool:
-        return frame.file.startswith(("<frozen", self.stdlib))
+        return frame.file.startswith(("<frozen", self.stdlib)) or bool(_ANY_STDLIB.search(frame.file))
 
     def package_file(self, frame: Frame) -> PackageFile | None:
         """Return the frame's file, if an installed package owns it."""
@@ -115,6 +118,17 @@ class FailedRun(RunWithFiles):
                 return PackageFile(name, path)
         return None
 
+    def owner_of(self, frame: Frame) -> str | None:
+        """Return the package whose code the frame shows."""
+        if file := self.package_file(frame):
+            return file.package
+        # A compiled module gives the path of its source as it was at the build.
+        if frame.file.endswith(".pyx"):
+            module = frame.file.removeprefix("src/").removesuffix(".pyx").replace("/", ".")
+            for name, listing in self.listings.items():
+                if module in listing.modules:
+                    return name
+        return None
+
     def _owners(self, frames: Iterable[Frame]) -> set[str]:
-        files = [self.package_file(frame) for frame in frames]
-        return {file.package for file in files if file}
+        return {owner for frame in frames if (owner := self.owner_of(frame))}

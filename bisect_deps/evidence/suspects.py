@@ -8,8 +8,12 @@ from functools import cached_property
 
 from bisect_deps.evidence.listings import Listing
 from bisect_deps.evidence.names import names_in_deprecations, names_used_by
+from bisect_deps.evidence.origins import origins_of
+from bisect_deps.evidence.programs import modules_started_by, programs_of, programs_started_by
 from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.model.packages import Change
+
+_MOST_BYTES_OF_A_MODULE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,34 @@ class Evidence:
         return names_used_by(self.canary_source)
 
     @cached_property
+    def failing_origins(self) -> set[str]:
+        """Where the values come from that the last frames use, and those that the user's own frames use."""
+        failed = self.failed
+        frames = [frame for raised in failed.chain for frame in raised.frames]
+        own = [frame for frame in frames if "-packages/" not in frame.file and not failed.is_under_stdlib(frame)]
+        origins = origins_of([frame.line for frame in own], self.canary_source)
+        for frame in failed.last_frames:
+            if file := failed.package_file(frame):
+                source = failed.listings[file.package].read(file.path, _MOST_BYTES_OF_A_MODULE) or b""
+                origins |= origins_of([frame.line], source.decode(errors="replace"))
+        return origins
+
+    @cached_property
     def warned_names(self) -> set[str]:
         return names_in_deprecations(self.good.output)
+
+    def started_programs_of(self, suspect: Suspect) -> set[str]:
+        """Return the suspect's programs that the canary starts, by name or with `python -m`."""
+        modules = {module for module in self._started_modules if suspect.owns_any([module])}
+        return modules | (self._started_programs & suspect.programs)
+
+    @cached_property
+    def _started_programs(self) -> set[str]:
+        return programs_started_by(self.canary_source)
+
+    @cached_property
+    def _started_modules(self) -> set[str]:
+        return modules_started_by(self.canary_source)
 
     def suspect(self, change: Change) -> Suspect:
         """Return the change with its files. A build tool has none, even if a package of its name is installed."""
@@ -71,6 +101,11 @@ class Suspect:
         if not file_names:
             return False
         return any(path.rpartition("/")[2] in file_names for listing in self._listings for path in listing.files)
+
+    @cached_property
+    def programs(self) -> set[str]:
+        """The programs that it puts on PATH, on either side."""
+        return {program for listing in self._listings for program in programs_of(listing)}
 
     @cached_property
     def is_used_only_by_import(self) -> bool:

@@ -28,6 +28,11 @@ _NOT_FOUND = re.compile(
 )
 # For example `'np.float_' was removed`.
 _REMOVED = re.compile(r"['`]([A-Za-z_][\w.]*\w)(?:\(\))?['`] (?:was|has been|is) (?:removed|deprecated|no longer)")
+# For example `cannot import name 'triu' from 'lib.linalg'`.
+_NOT_IN_MODULE = (
+    re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"),
+    re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
+)
 _SUBJECT = re.compile(
     r"""
       '(?:[\w.]+\.)?(?P<quoted>\w+)'[ ](?:object|has[ ]no)      # Handle, in: 'lib.Handle' object
@@ -50,12 +55,14 @@ class SearchTerms:
     missing: tuple[str, ...]  # names and modules that the code wanted and did not get
     subjects: tuple[str, ...]  # classes and functions that the error is about
     phrases: tuple[str, ...]  # words that some package's source must hold
+    members: tuple[str, ...] = ()  # missing names with the module that should have them, as lib.linalg.triu
 
 
 class SymbolKind(Enum):
     MODULE = auto()
     DEFINITION = auto()  # a `def`, a `class`, or an assignment at the top level
     MENTION = auto()  # the whole word anywhere, which is all that a compiled module shows
+    MEMBER = auto()  # a name in one module: its definitions in or below that, and the module's own mention of it
     PHRASE = auto()  # counted once a file
 
 
@@ -75,7 +82,14 @@ def search_terms(chain: Sequence[Raised]) -> SearchTerms:
         missing=_first_distinct(_NOT_FOUND.findall(text) + _REMOVED.findall(text), _MOST_NAMES),
         subjects=_first_distinct(_subjects(text), _MOST_NAMES),
         phrases=_first_distinct(_phrases(messages), _MOST_PHRASES),
+        members=_first_distinct(_members(text), _MOST_NAMES),
     )
+
+
+def _members(text: str) -> Iterator[str]:
+    for pattern in _NOT_IN_MODULE:
+        for match in pattern.finditer(text):
+            yield f"{match['module']}.{match['name']}"
 
 
 def _subjects(text: str) -> Iterator[str]:
@@ -111,6 +125,10 @@ def telling_symbol(good: Listing | None, bad: Listing | None, terms: SearchTerms
         ):
             if _is_lost(symbol.kind, before[symbol], after[symbol]):
                 return symbol
+    for member in terms.members:  # the name may have moved, or another module may have its namesake
+        symbol = Symbol(SymbolKind.MEMBER, member)
+        if _is_lost(symbol.kind, before[symbol], after[symbol]):
+            return symbol
     for phrase in terms.phrases:
         symbol = Symbol(SymbolKind.PHRASE, phrase)
         if after[symbol] and not before[symbol]:
@@ -137,13 +155,24 @@ def count_symbols(listing: Listing | None, terms: SearchTerms) -> Counter[Symbol
     names = [_unqualified(name) for name in terms.missing + terms.subjects]
     if not names and not terms.phrases:
         return counts
-    for source in _sources(listing):
+    for module, source in _sources(listing):
+        for member in terms.members:
+            counts[Symbol(SymbolKind.MEMBER, member)] += _count_member(member, module, source)
         for name in names:
             if name.encode() in source:
                 counts[Symbol(SymbolKind.MENTION, name)] += _count_mentions(name.encode(), source)
                 counts[Symbol(SymbolKind.DEFINITION, name)] += _count_definitions(name.encode(), source)
         counts.update(Symbol(SymbolKind.PHRASE, phrase) for phrase in terms.phrases if phrase.encode() in source)
     return counts
+
+
+def _count_member(member: str, module: str, source: bytes) -> int:
+    home, _, name = member.rpartition(".")
+    if module == home:
+        return min(_count_mentions(name.encode(), source), 1)
+    if module.startswith(f"{home}."):  # the package may take it from there with a `*`
+        return _count_definitions(name.encode(), source)
+    return 0
 
 
 def _unqualified(name: str) -> str:
@@ -161,10 +190,10 @@ def _count_definitions(name: bytes, source: bytes) -> int:
     return len(statements) + len(assignments)
 
 
-def _sources(listing: Listing) -> Iterator[bytes]:
-    """Yield the modules other than tests, Python before compiled, until too much has been read."""
+def _sources(listing: Listing) -> Iterator[tuple[str, bytes]]:
+    """Yield each module other than tests with its source, Python before compiled, until too much has been read."""
     budget = MOST_BYTES_OF_A_RELEASE
-    for path in sorted(listing.modules.values(), key=lambda path: not path.endswith(".py")):
+    for module, path in sorted(listing.modules.items(), key=lambda entry: not entry[1].endswith(".py")):
         if budget < 0:
             return
         if "/tests/" in path:
@@ -174,4 +203,4 @@ def _sources(listing: Listing) -> Iterator[bytes]:
             continue
         source = b"\n" + data  # so that the first line starts like any other
         budget -= len(source)
-        yield source
+        yield module, source

@@ -20,7 +20,7 @@ from bisect_deps.index.process_tree import kill_with_descendants
 from bisect_deps.index.replies import Reply, raise_if_not_a_verdict
 from bisect_deps.index.tether import tethered
 from bisect_deps.index.uv_config import IndexEntries, as_toml, binary_settings
-from bisect_deps.model.binaries import ALL
+from bisect_deps.model.binaries import ALL, Binaries
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes
 
@@ -43,6 +43,7 @@ class Uv:
         self.undated: set[str] = set()  # packages whose index gives no upload times, which no instant may cut off
         self._running: set[subprocess.Popen[str]] = set()
         self.closed = False
+        self.refuses_builds = False  # uv still asks an editable project, which is the user's own, for its needs
 
     def run(
         self,
@@ -118,6 +119,8 @@ class Uv:
             kill_with_descendants(process)
 
     def _binary_settings(self, indexes: Indexes, requirements: str) -> dict[str, list[str]]:
+        if self.refuses_builds:
+            return binary_settings(Binaries(only_binary=frozenset([ALL])))
         binaries = self.access.binaries_for(indexes)
         if _DIRECT_REQUIREMENT.search(requirements):  # as in pip, a folder or a repository is built all the same
             binaries = replace(binaries, only_binary=binaries.only_binary - {ALL})

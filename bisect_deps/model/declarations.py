@@ -16,6 +16,7 @@ LARGEST_NUMBER = 1e9
 class Command(Enum):
     RUN = "run"
     DIFF = "diff"
+    SUSPECTS = "suspects"
     RECHECK = "recheck"
     UPGRADE = "upgrade"
 

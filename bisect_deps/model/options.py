@@ -13,15 +13,21 @@ from bisect_deps.model.errors import BisectError
 from bisect_deps.model.packages import Indexes, normalise
 
 PathLike = str | PurePath
-_WITH_DIFF = (Command.RUN, Command.RECHECK, Command.DIFF, Command.UPGRADE)
+_WITH_DIFF = (Command.RUN, Command.RECHECK, Command.DIFF, Command.SUSPECTS, Command.UPGRADE)
 _RUN_AND_UPGRADE = (Command.RUN, Command.UPGRADE)
+_WITH_SUSPECTS = (Command.RUN, Command.RECHECK, Command.SUSPECTS, Command.UPGRADE)
 _RUN_ONLY = (Command.RUN,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)  # its repr would show logins
 class Options:
     canary: str | None = option(
-        Section.CHECK, "CMD", "Exit 0 passes, 125 cannot tell, anything else fails.", recorded=True, family=Family.CHECK
+        Section.CHECK,
+        "CMD",
+        "Exit 0 passes, 125 cannot tell, anything else fails.",
+        commands=_WITH_SUSPECTS,
+        recorded=True,
+        family=Family.CHECK,
     )
     recipe: str | None = option(
         Section.CHECK, "NAME[:ARG]", "A ready canary; see `bisect-deps recipes`.", recorded=True, family=Family.CHECK
@@ -139,7 +145,7 @@ class Options:
         Section.ENVIRONMENT,
         "INSTANT",
         "Resolve pkg==version sides as of this instant.",
-        commands=(Command.RUN, Command.RECHECK, Command.DIFF),
+        commands=(Command.RUN, Command.RECHECK, Command.DIFF, Command.SUSPECTS),
     )
     no_wheel_libs: bool = flag(Section.ENVIRONMENT, "Leave LD_LIBRARY_PATH as it is.", recorded=True)
 
@@ -153,10 +159,14 @@ class Options:
     quick: bool = flag(Section.SEARCH, "Stop at the package.", commands=_RUN_ONLY)
     lean: bool = flag(Section.SEARCH, "Stop once the release is proven and the fix verified.", commands=_RUN_ONLY)
     error: str | None = option(
-        Section.SEARCH, "FILE", "The failure's text, where BAD is no log.", kind=Kind.PATH, commands=_RUN_ONLY
+        Section.SEARCH,
+        "FILE",
+        "The failure's text, where BAD is no log.",
+        kind=Kind.PATH,
+        commands=(Command.RUN, Command.SUSPECTS),
     )
     whole_suite: bool = flag(Section.SEARCH, "Never narrow the canary to the failing tests.", commands=_RUN_AND_UPGRADE)
-    include_yanked: bool = flag(Section.SEARCH, "Try yanked releases too.")
+    include_yanked: bool = flag(Section.SEARCH, "Try yanked releases too.", commands=_WITH_SUSPECTS)
     hold: tuple[str, ...] = option(
         Section.SEARCH,
         "PKG",

@@ -8,12 +8,13 @@ from dataclasses import asdict
 from datetime import datetime, timezone
 
 from bisect_deps.model.diffs import Diff
+from bisect_deps.model.rankings import Ranking
 from bisect_deps.model.results import Recheck, Result
 
 SCHEMA = 1
 
 
-def to_json(answer: Result | Diff | Recheck) -> str:
+def to_json(answer: Result | Diff | Ranking | Recheck) -> str:
     report = {"schema": SCHEMA, **asdict(answer, dict_factory=_json_object)}
     return json.dumps(report, indent=2, default=_utc_instant) + "\n"
 

@@ -43,7 +43,8 @@ def report_of(done):
 
 
 def test_names():
-    names = "BisectError Cache Culprit Diff Listener Recheck Result Trial bisect cache diff recheck recipes upgrade"
+    names = """BisectError Cache Culprit Diff Listener Ranking Recheck Result Trial
+        bisect cache diff recheck recipes suspects upgrade"""
     assert [getattr(bisect_deps, name).__name__ for name in bisect_deps.__all__] == names.split()
 
 

@@ -29,6 +29,7 @@ class Case:
     good_output: str = ""
     good_loaded: list | None = None
     canary: str = ""
+    app: str = ""
     app_needs: tuple = ()
     builds: str | None = None
     stdlib: str = STDLIB
@@ -40,7 +41,7 @@ class Case:
     def evidence(self):
         failed = failed_run(
             self.output,
-            listings(self.bad),
+            listings(self.bad, self.app),
             stage=self.stage,
             exit_code=self.exit_code,
             loaded=self.loaded,
@@ -55,8 +56,8 @@ class Case:
         return clues.find_clues(self.change(), self.evidence())
 
 
-def listings(files_of_lib):
-    installed = {"app": Files({"app/__init__.py": ""})}
+def listings(files_of_lib, app=""):
+    installed = {"app": Files({"app/__init__.py": app})}
     if files_of_lib:
         installed["the-lib"] = Files(files_of_lib)
     return installed
@@ -87,12 +88,29 @@ DEPRECATION = f"{SITE}/lib/core.py:3: DeprecationWarning: going away\n"
 LOSES_A_FUNCTION = error(NO_ATTRIBUTE, good=lib(DEFINITION))
 GAINS_A_MESSAGE = error(COMPLAINT, bad=lib(COMPLAINING))
 DEFINES_THE_CLASS = error(NO_ATTRIBUTE, bad=lib("class Handle: pass"))
+WITH_A_PROGRAM = lib(others={"../../../bin/lint": "#!python"})
+COMPLAINS = Case("a.py:1:1: unused import\n", bad=WITH_A_PROGRAM, canary="lint a.py")
 
 APPLIES = {
+    clues.FEEDS_FAILURE: {
+        "an assignment": through(frame("main.py", "assert x"), canary="import lib as l\ny = l.go()\nx = y + 1"),
+        "a base class": through(frame("main.py", "go(Mine())"), frame_in("app"), canary="class Mine(lib.Base): pass"),
+        "an import by the raiser": through(frame_in("app", "Two()"), app="from lib import (\n  One,\n  B as Two,\n)"),
+    },
+    clues.STARTED: {
+        "by name": COMPLAINS,
+        "as a module": Case(canary="python -u -m lib.cli"),
+    },
+    clues.PROGRAM_FAILED: {
+        "it complains": COMPLAINS,
+        "a compiled one crashes": replace(COMPLAINS, exit_code=-11, bad=lib(others={"../../../bin/lint": "\x7fELF"})),
+    },
     clues.RAISED: {
         "the last frame": through(frame_in("app"), frame_in("lib")),
         "the last before the stdlib": through(frame_in("lib"), frame(f"{STDLIB}/json.py"), frame("<frozen os>")),
         "site-packages inside the stdlib": through(frame_in("lib"), stdlib="/venv/lib"),
+        "before another machine's stdlib": through(frame_in("lib"), frame("/ci/x64/lib/python3.12/json/decoder.py")),
+        "a compiled module": through(frame("lib/fast.pyx"), bad=lib(others={"lib/fast.abi3.so": ""})),
         "the last frame of the cause": Case(chained(traceback("OSError", frame_in("lib")), traceback("KeyError"))),
         "under pytest": Case(f"___ test_it ___\n{SITE}/lib/__init__.py:1: in f\n    go()\nE   KeyError: 1\n"),
     },
@@ -134,6 +152,16 @@ APPLIES = {
             NO_ATTRIBUTE, good=lib(DEFINITION * 5), bad=lib(DEFINITION * 2 + "reserved " * 3)
         ),
         "half its mentions": error(NO_ATTRIBUTE, good={"lib.so": "\0reserved\0" * 2}, bad={"lib.so": "\0reserved\0"}),
+        "moved to another module": error(
+            "ImportError: cannot import name 'reserved' from 'lib.old'",
+            good=lib(others={"lib/old.py": DEFINITION}),
+            bad=lib(others={"lib/old.py": "", "lib/new.py": DEFINITION}),
+        ),
+        "no longer exported": error(
+            "AttributeError: module 'lib' has no attribute 'reserved'",
+            good=lib("from .core import reserved", {"lib/core.py": DEFINITION + "reserved()"}),
+            bad=lib("", {"lib/core.py": DEFINITION + "reserved()"}),
+        ),
         "a linker's symbol": error("ImportError: x.so: undefined symbol: cuInit", good=lib("cuInit cuInit")),
         "said to be removed": error("AttributeError: `np.float_` was removed", good=lib("float_ = float")),
         "beside an unreadable file": error(NO_ATTRIBUTE, good=lib(None, {"lib/core.py": DEFINITION})),
@@ -167,6 +195,21 @@ APPLIES = {
 }
 
 NEAR_MISSES = {
+    clues.FEEDS_FAILURE: {
+        "another value": through(frame("main.py", "assert x"), canary="y = lib.go()\nx = 1"),
+        "a string": through(frame("main.py", "assert x"), canary="x = 'lib.go'"),
+        "it is in the frames": through(frame("main.py", "x()"), frame_in("lib"), canary="x = lib.go"),
+    },
+    clues.STARTED: {
+        "an argument": replace(COMPLAINS, canary="make lint"),
+        "another's program": Case(canary="lint a.py"),
+    },
+    clues.PROGRAM_FAILED: {
+        "a traceback": replace(COMPLAINS, output=traceback("KeyError", frame_in("app"))),
+        "a Python program crashes": replace(COMPLAINS, exit_code=139),
+        "a Python program hangs": replace(COMPLAINS, exit_code=None),
+        "a failed install": replace(COMPLAINS, stage=Stage.INSTALL),
+    },
     clues.RAISED: {
         "an earlier frame": through(frame_in("lib"), frame_in("app")),
         "the user's file of the same path": through(frame("lib/__init__.py")),
@@ -255,6 +298,7 @@ NEAR_MISSES = {
         "it is named": unused(error("KeyError: 'lib'")),
         "it defines the exception": unused(error("lib.Gone: no")),
         "a build tool": unused(Case(builds="app")),
+        "its program ran": unused(COMPLAINS),
     },
     clues.LOADED_LATER: {
         "loaded by both runs": Case(loaded=["the-lib"], good_loaded=["the-lib"]),
@@ -295,6 +339,21 @@ def test_a_build_names_its_tool_in_a_longer_word():
     change = Change(tool, tool.at("3.1"))
     assert clues.find_clues(change, replace(failure, stage=Stage.INSTALL).evidence()) == {clues.NAMED}
     assert clues.find_clues(change, failure.evidence()) == set()
+
+
+@pytest.mark.parametrize(
+    ("case", "found"),
+    [
+        pytest.param(Case(loaded=["app"]), {clues.NEVER_LOADED}, id="not loaded"),
+        pytest.param(Case("wrong total\n", loaded=["app"]), {clues.NEVER_LOADED}, id="with no traceback"),
+        pytest.param(Case(loaded=["the-lib"]), set(), id="loaded"),
+        pytest.param(Case(), set(), id="the run did not tell us"),
+        pytest.param(Case(loaded=["app"], bad=None), set(), id="removed"),
+    ],
+)
+def test_the_failed_run_alone_tells_what_was_never_loaded(case, found):
+    evidence = replace(case.evidence(), good=RunWithFiles(None, listings(case.good)))
+    assert clues.find_clues(case.change(), evidence) == found
 
 
 def test_the_good_side_need_not_have_run():

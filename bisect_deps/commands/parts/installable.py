@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import Groundwork
 from bisect_deps.index.logins import mask_stored_logins
+from bisect_deps.index.releases import Releases
+from bisect_deps.installs.base_env import BaseEnv
 from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.sides.localising import with_mirror, with_project
 from bisect_deps.sides.locating import with_files_located
@@ -26,9 +28,13 @@ def learn_logins(invocation: Invocation, snapshots: Iterable[Snapshot]) -> None:
 
 
 def installable(invocation: Invocation, groundwork: Groundwork, snapshot: Snapshot) -> Snapshot:
+    return fetchable(invocation, groundwork.store.base, groundwork.resolver.releases, snapshot)
+
+
+def fetchable(invocation: Invocation, base: BaseEnv, releases: Releases, snapshot: Snapshot) -> Snapshot:
     invocation.redactor.exempt(word for package in snapshot.packages for word in (package.name, package.version))
     for note in snapshot.notes:
         invocation.announcer.note(note)
-    snapshot = with_project(snapshot, invocation.options.project, groundwork.store.base, invocation.announcer)
+    snapshot = with_project(snapshot, invocation.options.project, base, invocation.announcer)
     snapshot = with_mirror(snapshot, invocation.uv)
-    return with_files_located(snapshot, groundwork.resolver.releases, invocation.announcer)
+    return with_files_located(snapshot, releases, invocation.announcer)

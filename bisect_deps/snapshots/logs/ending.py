@@ -1,4 +1,4 @@
-"""Keeps the part of a log that shows its last Python error, however long the log is."""
+"""Keeps the part of a log that shows its last error, however long the log is."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from bisect_deps.snapshots.logs.lines import bare_lines, line_end
 
 _KEPT_BEFORE = 200_000  # characters, before the last sign of an error
 _KEPT_AFTER = 20_000
-_SIGNS = ("Traceback (most recent", "Error: ", "= FAILURES =", "= ERRORS =", "short test summary")
+_SIGNS = (
+    "Traceback (most recent", "Error: ", "= FAILURES =", "= ERRORS =", "short test summary",
+    "Fatal Python error", ": error: ", "##[error]",
+)  # fmt: skip
 
 
 class Ending:
