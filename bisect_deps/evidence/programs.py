@@ -8,9 +8,9 @@ from bisect_deps.evidence.listings import Listing
 
 _COMMAND = re.compile(
     r"""
-    (?: ^ | [;&|(`] | \b(?:if|then|else|do)\s | \s-c\s+["'] )\s*
+    (?: ^ | [;&|(`] | \b(?:if|then|else|do)\s | \s-c\ ["'] )[ \t]*
     (?: (?: \w+=\S* | ! | env | exec | time | nice | xargs | timeout   # what may stand before a program
-          | \w+\ run | -[\w-]+ | \d+[smh]? ) [ \t]+ )*
+          | \w+\ run | -[\w-]+ | \d+[smh]? ) [ \t]+ ){0,12}
     (?: [\w./${}-]*/ )? (?P<name> [A-Za-z][\w.-]* )
     (?= [ \t]*$ | [ \t]*[;&|)`"'] | [ \t]+[^\s=] )                     # and it is no assignment or call
     """,
