@@ -102,6 +102,28 @@ def noisy_metric(world: World, rng: random.Random) -> Scenario:
     return Scenario([fault], canary, MetricJudge)
 
 
+def hundredfold_timing(world: World, rng: random.Random) -> Scenario:
+    (fault,) = world.plant(rng, 1)
+
+    def canary(mix: Mix) -> Reading:
+        level = 1.0 if fault(mix) else 0.01
+        return Reading(Verdict.PASS, value=level * rng.lognormvariate(0, 0.25))
+
+    return Scenario([fault], canary, MetricJudge)
+
+
+def heavy_tailed_timing(world: World, rng: random.Random) -> Scenario:
+    """No change matters. The time has a long tail, or the machine stalls now and then."""
+    stall_rate = rng.choice([0.05, 0.1, 0.3])
+
+    def with_stalls() -> float:
+        level = 100 if rng.random() < stall_rate else 1
+        return level * rng.lognormvariate(0, 0.25)
+
+    seconds = rng.choice([with_stalls, lambda: rng.paretovariate(0.7), lambda: rng.lognormvariate(0, 2)])
+    return Scenario([], lambda mix: Reading(Verdict.PASS, value=seconds()), MetricJudge)
+
+
 def flaky_culprit(world: World, rng: random.Random) -> Scenario:
     (fault,) = world.plant(rng, 1)
     background = rng.choice([0, 0, 0.05])
@@ -127,6 +149,8 @@ SCENARIOS = {
     "two causes, one error": two_causes_one_error,
     "two changes that fail only together": only_together,
     "`--metric`, levels 6.7 deviations apart": noisy_metric,
+    "`--metric`, a timing that grows a hundredfold": hundredfold_timing,
+    "`--metric`, a heavy-tailed timing with no cause": heavy_tailed_timing,
     "`--flaky`, the culprit fails half the time": flaky_culprit,
     "`--flaky`, the canary fails at random": random_canary,
 }

@@ -3,6 +3,10 @@
 With a Beta(a, b) belief about a rate, f failures and p passes have the likelihood B(a + f, b + p) / B(a, b). The
 beliefs come from all the other mixes that have a label, and a mix is run until one likelihood outweighs the other.
 Modest odds give a mix a label, which is enough to steer the search. An answer needs firm odds.
+
+The sides, too, get their labels at modest odds, since every run of the search teaches the two rates as well. Their
+verdicts are firm once all those runs show that there are two rates. If the runs speak against it, the labels are
+withdrawn, and the sides alone are run until they settle the question.
 """
 
 from __future__ import annotations
@@ -18,13 +22,16 @@ from bisect_deps.model.runs import Run, RunLog
 from bisect_deps.model.sides import Sides
 from bisect_deps.search.judges.plain import PASSED, Judge
 
-STEERING_ODDS = 15
+STEERING_ODDS = 8
 FIRM_ODDS = 500
 STRICT_ODDS = 50_000
+STARTING_ODDS = 5  # that the sides differ, for the search to start
 SIDES_APART_ODDS = 100
 SIDES_ALIKE_ODDS = 1000
+SIDE_ODDS = 30  # beforehand, that a side is what its name says, once there are known to be two rates
 MOST_RUNS = 80
 MOST_SIDE_RUNS = 40
+MOST_RUNS_IN_DOUBT = 120  # of a search whose sides are not known to differ
 QUIET_RUNS = 20  # of BAD with no failure at all
 HOPELESS_RUNS = 5  # of GOOD with no pass at all
 LOWEST_LOG_ODDS = -50  # keeps `math.exp` from overflowing
@@ -55,6 +62,11 @@ GOOD_PRIOR = Tally(0.3, 4.0)
 BAD_PRIOR = Tally(1.0, 1.0)
 
 
+def _log_odds_of_two_rates(on_good: Tally, on_bad: Tally) -> float:
+    two_rates = GOOD_PRIOR.log_likelihood(on_good) + BAD_PRIOR.log_likelihood(on_bad)
+    return two_rates - BAD_PRIOR.log_likelihood(on_good + on_bad)
+
+
 class NoisyJudge(Judge):
     repeats = True
 
@@ -73,6 +85,10 @@ class NoisyJudge(Judge):
     @property
     def why_alike(self) -> str | None:
         return self._labelling.why_alike
+
+    @property
+    def sides_in_doubt(self) -> bool:
+        return self._labelling.is_tentative or not self._labelling.labels
 
     def _decide(self, mix: Mix, usable: list[Reading], *, firm: bool) -> Reading | None:
         label = self._labelling.labels.get(mix)
@@ -99,6 +115,8 @@ class _Labelling:
         self.count = 0
         self.labels: dict[Mix, Reading] = {}
         self.why_alike: str | None = None
+        self.is_tentative = False  # the sides have labels, and may yet turn out alike
+        self._may_start_early = True
         self._sides = sides
         self._firm_odds = firm_odds
         self._so_far = Judge(sides, RunLog())
@@ -117,6 +135,8 @@ class _Labelling:
         if self._sides_differ:
             for mix in self._tallies:
                 self._relabel(mix)
+        if self.is_tentative:
+            self._review_sides()
 
     def label_at(self, mix: Mix, odds: float) -> Reading | None:
         """Return the label that the mix's runs support at these odds or better."""
@@ -155,31 +175,56 @@ class _Labelling:
         if good not in self._tallies or bad not in self._tallies:
             return
         on_good, on_bad = self._tallies[good], self._tallies[bad]
-        two_rates = GOOD_PRIOR.log_likelihood(on_good) + BAD_PRIOR.log_likelihood(on_bad)
-        one_rate = BAD_PRIOR.log_likelihood(on_good + on_bad)
+        log_odds = _log_odds_of_two_rates(on_good, on_bad)
+        odds = STARTING_ODDS if self._may_start_early else SIDES_APART_ODDS
         bad_fails_more = on_bad.failures * on_good.runs > on_good.failures * on_bad.runs
         most_runs = MOST_SIDE_RUNS if on_bad.failures else QUIET_RUNS
-        if two_rates - one_rate >= math.log(SIDES_APART_ODDS) and bad_fails_more:
+        if log_odds >= math.log(odds) and bad_fails_more:
             self.labels = {good: PASSED, bad: self._commonest_failure(bad)}
             self._sides_differ = True
+            self.is_tentative = self._may_start_early
         elif not on_good.passes and on_good.failures >= HOPELESS_RUNS:
             self.labels = {good: self._commonest_failure(good), bad: PASSED}
-        elif one_rate - two_rates >= math.log(SIDES_ALIKE_ODDS) or min(on_good.runs, on_bad.runs) >= most_runs:
+        elif -log_odds >= math.log(SIDES_ALIKE_ODDS) or min(on_good.runs, on_bad.runs) >= most_runs:
             self.labels = {good: PASSED, bad: PASSED}
             self.why_alike = (
                 f"GOOD failed {on_good.failures} of {on_good.runs} runs and BAD {on_bad.failures} of {on_bad.runs}"
             )
 
+    def _review_sides(self) -> None:
+        """Confirm or withdraw the sides' tentative labels, by the runs of every mix that has a label."""
+        log_odds = _log_odds_of_two_rates(self._pooled(Verdict.PASS), self._pooled(Verdict.FAIL))
+        # The other mixes got their labels from these very runs. Each such choice of two halves the odds.
+        chosen = len(self.labels) - 2
+        good, bad = self._sides
+        as_expected = self.labels[good].verdict is Verdict.PASS and self.labels[bad].verdict is Verdict.FAIL
+        if as_expected and log_odds - chosen * math.log(2) >= math.log(SIDES_APART_ODDS):
+            self.is_tentative = False
+        elif not as_expected or log_odds < 0 or self.count >= MOST_RUNS_IN_DOUBT:
+            self.labels = {}
+            self.is_tentative = self._sides_differ = self._may_start_early = False
+
+    def _pooled(self, verdict: Verdict, but: Mix | None = None) -> Tally:
+        """Return the runs of all the mixes with this label."""
+        mixes = [mix for mix, label in self.labels.items() if label.verdict is verdict and mix != but]
+        return sum((self._tallies[mix] for mix in mixes), Tally())
+
     def _log_odds_of_bad(self, mix: Mix) -> float:
-        if_good, if_bad = GOOD_PRIOR, BAD_PRIOR
-        for other, label in self.labels.items():
-            if other == mix:
-                continue
-            if label.verdict is Verdict.PASS:
-                if_good += self._tallies[other]
-            elif label.verdict is Verdict.FAIL:
-                if_bad += self._tallies[other]
-        return if_bad.log_likelihood(self._tallies[mix]) - if_good.log_likelihood(self._tallies[mix])
+        if_good = GOOD_PRIOR + self._pooled(Verdict.PASS, but=mix)
+        if_bad = BAD_PRIOR + self._pooled(Verdict.FAIL, but=mix)
+        tally = self._tallies[mix]
+        return self._log_odds_beforehand(mix) + if_bad.log_likelihood(tally) - if_good.log_likelihood(tally)
+
+    def _log_odds_beforehand(self, mix: Mix) -> float:
+        """A pass on a mix between the sides speaks for GOOD, which lies below it, and a failure against BAD."""
+        if self.is_tentative or mix not in self._sides:
+            return 0.0
+        others = {label.verdict for other, label in self.labels.items() if other not in self._sides}
+        if mix == self._sides.good and Verdict.PASS in others:
+            return -math.log(SIDE_ODDS)
+        if mix == self._sides.bad and Verdict.FAIL in others:
+            return math.log(SIDE_ODDS)
+        return 0.0
 
     def _commonest_failure(self, mix: Mix) -> Reading:
         """Return the mix's commonest failure, leaving aside the ones that GOOD has too."""

@@ -1,0 +1,113 @@
+"""A noisy canary is repeated as far as its noise demands, and no further."""
+
+import itertools
+import random
+
+import pytest
+
+from benchmarks import honesty
+from benchmarks.simulation import BROKEN, PASS, SKIP, simulate
+from benchmarks.worlds import Fault, World
+from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.model.readings import Reading, Threshold, Verdict
+from bisect_deps.model.runs import Run, RunLog
+from bisect_deps.search.answers import Ending
+from bisect_deps.search.judges.metric import MetricJudge
+from bisect_deps.search.judges.noisy import NoisyJudge
+
+WORLD = World.flat(4)
+GOOD, BAD = WORLD.sides
+BETWEEN = GOOD.applying(WORLD.sides.changes[:2])
+
+
+def measured(value):
+    return Reading(Verdict.PASS, value=value)
+
+
+def log_of(*runs):
+    log = RunLog()
+    for mix, readings in runs:
+        for reading in readings:
+            log.append(Run(mix, Observation(Stage.CANARY), reading))
+    return log
+
+
+def metric_judge(good, bad, between=(), threshold=None):
+    log = log_of((GOOD, map(measured, good)), (BAD, map(measured, bad)), (BETWEEN, map(measured, between)))
+    return MetricJudge(WORLD.sides, log, threshold)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "value", "bad_is_higher"),
+    [
+        ([0.008, 0.0125], [0.8, 1.25], 0.1, True),  # the geometric mean
+        ([800, 1250], [8, 12.5], 100, False),
+        ([0.9, 0.901], [0.8, 0.801], 0.8505, False),  # close levels stay linear
+        ([0, 0.001], [1, 1.001], 0.5005, True),  # zero has no logarithm
+        ([-100, -100.1], [-1, -1.1], -50.55, True),
+        ([1, 1], [100, 100], 50.5, True),  # an exact count
+    ],
+)
+def test_two_runs_a_side_give_a_threshold_in_the_metrics_own_unit(good, bad, value, bad_is_higher):
+    threshold = metric_judge(good, bad).threshold
+    assert (threshold.value, threshold.bad_is_higher) == (pytest.approx(value), bad_is_higher)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"), [([1, 1.2], [1.1, 100]), ([1, 3], [20, 400]), ([0.8, 1.25], [80, 125, 1]), ([1, 1.3], [2, 2.6])]
+)
+def test_a_gap_that_noise_could_explain_gives_no_threshold(good, bad):
+    assert metric_judge(good, bad).threshold is None
+
+
+@pytest.mark.parametrize(
+    ("values", "verdict"),
+    [([0.012], Verdict.PASS), ([0], Verdict.PASS), ([0.4], Verdict.FAIL), ([0.1], None), ([1, 0.01], Verdict.SKIP)],
+)
+def test_a_mix_is_judged_by_its_ratio_to_the_levels(values, verdict):
+    reading = metric_judge([0.008, 0.0125], [0.8, 1.25], values).verdict(BETWEEN)
+    assert (reading and reading.verdict) is verdict
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(0.49, Verdict.PASS), (0.51, Verdict.FAIL)])
+def test_a_stored_threshold_is_a_plain_line_whatever_the_sides_show(value, verdict):
+    judge = metric_judge([0.008, 0.0125], [0.8, 1.25], [value], Threshold(0.5, bad_is_higher=True))
+    assert judge.verdict(BETWEEN, firm=True).verdict is verdict
+    assert not judge.sides_in_doubt
+
+
+@pytest.mark.parametrize("name", ["p000", "p011", "p029"])
+def test_a_hundredfold_gap_among_thirty_changes_takes_twelve_runs(name):
+    world, rng = World.flat(30), random.Random(name)
+    fault = Fault(world, name, 1)
+    outcome = simulate(world, lambda mix: measured((1 if fault(mix) else 0.01) * rng.uniform(0.7, 1.4)), MetricJudge)
+    assert [remedy.cause.key.name for remedy in outcome.answer.remedies] == [name]
+    assert len(outcome.runs) <= 12
+
+
+@pytest.mark.parametrize("size", [1, 2, 8])
+@pytest.mark.parametrize("afterwards", [measured(1.1), SKIP])
+def test_two_stalls_on_bad_convict_nobody(size, afterwards):
+    readings = map(measured, [1, 90, 1.2, 120])
+    assert not simulate(World.flat(size), lambda mix: next(readings, afterwards), MetricJudge).answer.remedies
+
+
+def test_a_heavy_tailed_timing_convicts_nobody():
+    for seed in range(60):
+        rng = random.Random(seed)
+        world = World.flat(10)
+        _, canary, make_judge = honesty.heavy_tailed_timing(world, rng)
+        assert not simulate(world, canary, make_judge).answer.remedies
+
+
+def test_the_runs_of_a_flaky_search_confirm_its_sides():
+    sides = [(GOOD, [PASS] * 5), (BAD, [BROKEN] * 3)]
+    early = NoisyJudge(WORLD.sides, log_of(*sides))
+    assert early.verdict(BAD).verdict is Verdict.FAIL and early.sides_in_doubt
+    assert not NoisyJudge(WORLD.sides, log_of(*sides, (BETWEEN, [PASS] * 20))).sides_in_doubt
+
+
+@pytest.mark.parametrize("size", [1, 8])
+def test_flaky_sides_that_differed_by_luck_end_alike(size):
+    readings = itertools.chain([PASS, BROKEN] * 3, itertools.cycle([BROKEN, BROKEN, PASS, PASS]))
+    assert simulate(World.flat(size), lambda mix: next(readings), NoisyJudge).answer.ending is Ending.ALIKE
