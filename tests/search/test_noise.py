@@ -62,7 +62,7 @@ def test_a_gap_that_noise_could_explain_gives_no_threshold(good, bad):
 
 @pytest.mark.parametrize(
     ("values", "verdict"),
-    [([0.012], Verdict.PASS), ([0], Verdict.PASS), ([0.4], Verdict.FAIL), ([0.1], None), ([1, 0.01], Verdict.SKIP)],
+    [([0.012], Verdict.PASS), ([0], Verdict.PASS), ([0.4], Verdict.FAIL), ([0.1], None)],
 )
 def test_a_mix_is_judged_by_its_ratio_to_the_levels(values, verdict):
     reading = metric_judge([0.008, 0.0125], [0.8, 1.25], values).verdict(BETWEEN)
@@ -111,3 +111,8 @@ def test_the_runs_of_a_flaky_search_confirm_its_sides():
 def test_flaky_sides_that_differed_by_luck_end_alike(size):
     readings = itertools.chain([PASS, BROKEN] * 3, itertools.cycle([BROKEN, BROKEN, PASS, PASS]))
     assert simulate(World.flat(size), lambda mix: next(readings), NoisyJudge).answer.ending is Ending.ALIKE
+
+
+def test_a_mix_that_shows_both_levels_withdraws_them():
+    judge = metric_judge([0.008, 0.0125], [0.8, 1.25], [1, 0.01])
+    assert judge.threshold is None and "varies too much" in judge.why_alike
