@@ -14,6 +14,7 @@ from bisect_deps.commands.parts.invocation import Invocation, invoked
 from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.commands.parts.other_causes import OtherCauses, Searched
+from bisect_deps.commands.parts.ranking import announce_suspects
 from bisect_deps.commands.parts.red_log import RedLogWatch
 from bisect_deps.commands.parts.red_report import enter_report
 from bisect_deps.commands.parts.reported import reported_failure
@@ -108,6 +109,7 @@ def _search_on(
     if revision and revision.code_changed:
         searched = replace(searched, old_code=OldCode(revision, *sides, extra_runs, groundwork.workspace))
     if problem:
+        announce_suspects(invocation, groundwork, problem.sides, good, bad)
         searched = _Bisection(invocation, groundwork, problem, good, bad).run(bad_side, searched)
     if searched.unused and left_out:  # that is why the canary ran from elsewhere
         searched = replace(searched, unused=left_out)

@@ -25,8 +25,11 @@ _FIRST_CODE_OF_A_SIGNAL = 128  # as a shell reports it
 def find_clues(change: Change, evidence: Evidence) -> set[Clue]:
     """Return the clues that apply to a change."""
     suspect = evidence.suspect(change)
-    rules = RULES | code_clues.RULES | sign_clues.RULES
-    return {clue for clue, applies in rules.items() if applies(suspect, evidence)}
+    return {clue for clue, applies in all_rules().items() if applies(suspect, evidence)}
+
+
+def all_rules() -> dict[Clue, Rule]:
+    return RULES | code_clues.RULES | sign_clues.RULES
 
 
 def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:

@@ -27,8 +27,8 @@ def _reason(clue: Clue, suspect: Suspect, evidence: Evidence) -> str:
     if clue in WORDINGS:
         return WORDINGS[clue](suspect, evidence)
     description = clue.name
-    if clue in clues.RULES:
-        description = inspect.getdoc(clues.RULES[clue]) or clue.name
+    if rule := clues.all_rules().get(clue):
+        description = inspect.getdoc(rule) or clue.name
     sentence = description.splitlines()[0].split(". ")[0].removesuffix(".")
     return sentence[0].lower() + sentence[1:]
 

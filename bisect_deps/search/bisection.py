@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bisect_deps.model.packages import Mix
@@ -61,6 +62,8 @@ def _attempt(tester: Tester, catalogue: Catalogue, sources: Sources) -> Answer:
     try:
         return _explain(tester, catalogue, sources, guess.edge if guess else None)
     except Stuck as stuck:
+        with suppress(Stuck):  # the first reason stands
+            tester.remove_doubt_about_sides()  # "the sides are alike" would be the better answer
         collisions.confirm_each_failure(tester)
         return Answer(Ending.STUCK, tester.judge.sides, tester.judge, stuck.reason, suspects=stuck.suspects)
 
@@ -104,6 +107,7 @@ class _Explanation:
 
 def _explain(tester: Tester, catalogue: Catalogue, sources: Sources, guessed: Edge | None) -> Answer:
     explanation = _find_causes(tester, catalogue, sources, guessed)
+    tester.remove_doubt_about_sides()
     causes = doubts.drop_harmless(tester, catalogue, explanation.causes)
     doubts.check_predictions(tester, catalogue, causes)
     explanation = replace(explanation, causes=causes)

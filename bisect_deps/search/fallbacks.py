@@ -11,7 +11,7 @@ from bisect_deps.model.packages import Change, Key, Mix, Package
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import eligible, newer_than
 from bisect_deps.model.sides import Sides
-from bisect_deps.search.answers import Answer, Edge, Ending, HarmfulClash
+from bisect_deps.search.answers import Answer, Edge, Ending, HarmfulClash, Stuck
 from bisect_deps.search.bisection import check_sides, search_between
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import fit
@@ -198,6 +198,10 @@ def _held(good: Mix, stand_in: Mix) -> str:
 
 def _verdict_flips(tester: Tester) -> bool:
     """Whether the tester's good side passes and its bad side fails, twice running."""
+    try:
+        tester.remove_doubt_about_sides()
+    except Stuck:
+        return False
     early_answer = check_sides(tester)
     if early_answer is not None:
         return False

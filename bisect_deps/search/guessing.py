@@ -92,7 +92,7 @@ def _needs_good(reading: Reading, catalogue: Catalogue) -> bool:
     if reading.signature.unexpected or reading.signature.kind is FailureKind.LEAK:
         return True
     # GOOD shows which of a suite's tests count, and then short runs of those can follow.
-    is_suite = reading.tests is not None and len(reading.tests.passed) > 1
+    is_suite = reading.tests is not None and len(reading.tests.passed) + len(reading.tests.failed) > 1
     return is_suite and not catalogue.problem.lean
 
 

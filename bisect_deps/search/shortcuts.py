@@ -43,6 +43,8 @@ def edge_between(hunt: Hunt, passing: frozenset[Group], failing: frozenset[Group
     span = narrow_groups(hunt, graph, whole, hunt.target, stop_when=_last_group_stands_out)
     favourite = max(span.groups, key=hunt.suspicion.weight)
     is_isolated = len(span.groups) == 1 and hunt.tester.known(graph.mix(span.below), hunt.target) is Verdict.PASS
+    # Where a firm verdict takes many runs, spend them on the mix that verifies the fix, which needs one in any case.
+    is_isolated = is_isolated and not hunt.tester.judge.repeats
     if is_isolated:
         edge = Edge(graph.mix(span.below), graph.mix(span.above))
         hunt.tester.settle([edge.passing, edge.failing], hunt.target, firm=True)

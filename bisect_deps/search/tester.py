@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.readings import Reading, Signature, Verdict
 from bisect_deps.model.runs import Run
-from bisect_deps.search.judges.plain import Judge
+from bisect_deps.search.answers import Stuck
+from bisect_deps.search.judges.plain import ATTEMPTS, Judge
 from bisect_deps.search.sources import VerdictSource
 
 
@@ -71,6 +72,19 @@ class Tester:
         for mix in mixes:
             if verdict := self.known(mix, target):
                 self._relied_on[mix, target] = verdict
+
+    def remove_doubt_about_sides(self) -> None:
+        """Run the sides until it is certain whether they differ. Mostly the search's own runs have shown it."""
+        spoiled = 0
+        while self.judge.sides_in_doubt:
+            if spoiled == ATTEMPTS:
+                raise Stuck("the sides could not be run often enough to tell them apart", self.judge.sides.changes)
+            side = self.judge.side_to_repeat()
+            if self.judge.read(self.run(side).reading).verdict is Verdict.SKIP:
+                spoiled += 1
+            else:
+                spoiled = 0
+            self._check_what_was_relied_on()
 
     def run_once_more(self, mix: Mix) -> Verdict:
         """Run the mix whether or not it has a verdict, and return what this one run says."""

@@ -56,7 +56,7 @@ def test_the_steps_are_bounded(project, commit_on):
     project.write("requirements.txt", "lib\n")
     commit_on("2025-03-20")
     result = project.bisect("python -c 'raise KeyError(1)'", None, None)
-    assert (result.outcome, result.canary_runs) == ("not-reproduced", 2)
+    assert (result.outcome, result.canary_runs) == ("not-reproduced", 3)
     assert "no GOOD that passes was found, so the report is about 2025-03-20T00:00:00Z" in result.notes
     assert "back to 2025-02-18" in result.advice
 

@@ -11,5 +11,5 @@ def test_an_edit_is_noticed_and_named_in_a_project_inside_the_state_folder(broke
     bisect()
     broken_lib.write("check.sh", "exit 1  # edited\n")
     result = bisect()
-    assert result.canary_runs == 1
+    assert result.canary_runs == 2
     assert "the journal starts afresh, since check.sh changed" in result.notes

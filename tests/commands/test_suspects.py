@@ -2,6 +2,7 @@
 
 import json
 
+import jsonschema
 import pytest
 
 import bisect_deps
@@ -9,6 +10,7 @@ from bisect_deps.commands.parts.reported import reported_command, reported_failu
 from bisect_deps.model.options import Options
 from bisect_deps.model.snapshots import Snapshot
 from examples.wheelhouse import source_tree
+from tests.cli.test_contract import SCHEMA
 
 FAILURE = """Traceback (most recent call last):
   File "/ci/venv/lib/python3.11/site-packages/app/__init__.py", line 3, in run
@@ -30,10 +32,14 @@ def test_a_red_log_gives_the_suspect_and_its_release(index, project):
     project.write("red.log", stamped(f"Successfully installed aaa-2.0 app-1.0 lib-1.4\n{FAILURE}"))
 
     done = project.cli("suspects", "green.log", "red.log", "--canary", "touch ran", "--json", "-")
+    jsonschema.validate(json.loads(done.stdout), SCHEMA)
     first, second = json.loads(done.stdout)["suspects"]
     assert (first["package"], first["good"], first["bad"], first["likely_first_bad"]) == ("lib", "1.0", "1.4", "1.2")
     assert first["reasons"][0] == REASON and first["weight"] > 0.9 and second["package"] == "aaa"
     assert done.returncode == 0 and "proves nothing" in done.stderr and not (project.folder / "ran").exists()
+
+    result = project.bisect("python -c 'import app'", "green.log", "red.log", lean=True)
+    assert f"unproven suspect: lib 1.0 -> 1.4 ({first['weight']:.0%}), likely since 1.2: {REASON}" in result.notes
 
 
 def test_nothing_is_built(index, project):

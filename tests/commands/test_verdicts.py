@@ -51,7 +51,7 @@ def test_skip_on_tries_again(broken_lib):
     result = broken_lib.bisect(
         f"[ -e ../once ] || {{ touch ../once; echo NCCL down; exit 1; }}; {IMPORT_LIB}", skip_on="NCCL"
     )
-    assert [trial.verdict for trial in result.trials[:3]] == ["skip", "pass", "fail"]
+    assert [trial.verdict for trial in result.trials[:3]] == ["skip", "fail", "pass"]
     assert result.culprits[0].package == "lib"
 
 

@@ -82,7 +82,7 @@ def test_unchanged_code_costs_no_run_and_gets_no_blame(broken_lib):
     two_commits(broken_lib, "raise KeyError('TOKEN')", "raise KeyError('TOKEN')")
     broken_lib.write("check.py", broken_lib.read("check.py"))
     result = bisect_commits(broken_lib)
-    assert result.canary_runs == 1 and "own code" not in result.advice
+    assert result.canary_runs == 2 and "own code" not in result.advice
 
 
 @pytest.mark.parametrize("side", ["good.lock", "2025-01-05T10:00:00", "--all:pins.txt"])
@@ -103,7 +103,7 @@ def test_a_failure_on_good_is_described_as_it_was_seen(broken_lib, code, said):
     broken_lib.write("src/mine/__init__.py", "")
     broken_lib.write("check.py", code)
     result = broken_lib.bisect("python check.py")
-    assert said in result.advice and result.canary_runs == 1
+    assert said in result.advice and result.canary_runs == 2
     assert ("own code" in result.advice) == ("own code" in said) == ("git bisect run" in result.advice)
 
 

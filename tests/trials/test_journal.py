@@ -30,7 +30,7 @@ def test_the_same_command_resumes(broken_lib, ending, exit_code, venvs_left):
     (journal,) = broken_lib.state.glob("journal/*")
     journal.write_bytes(journal.read_bytes() + b'{"mix": "torn')
     result = broken_lib.bisect(HANGS_ON_THIRD)
-    assert [trial.reused for trial in result.trials] == [True, True, False, False]
+    assert [trial.reused for trial in result.trials] == [True, True, False]
     assert (result.culprits[0].package, result.canary_runs, broken_lib.venvs()) == ("lib", 2, [])
     assert broken_lib.bisect(HANGS_ON_THIRD).canary_runs == 0
 
@@ -46,7 +46,7 @@ def test_what_changes_a_verdict_is_never_answered_from_the_journal(broken_lib, i
     def runs(**options):
         return broken_lib.bisect("python check.py data.csv output.txt", **options).canary_runs
 
-    assert [runs(), runs(), runs(fresh=True), runs(timeout=500)] == [1, 0, 1, 1]
+    assert [runs(), runs(), runs(fresh=True), runs(timeout=500)] == [2, 0, 2, 2]
     for name in "check.py", "helper.py", "data.csv":
         broken_lib.write(name, broken_lib.read(name) + "\n# edited")
         assert [runs(), runs()] == [1, 0]
@@ -57,7 +57,7 @@ def test_what_changes_a_verdict_is_never_answered_from_the_journal(broken_lib, i
 
 def test_a_script_edited_while_trials_run_is_not_taken_for_their_output(broken_lib):
     broken_lib.write("check.sh", "echo '# edited' >> check.sh; exit 1\n")
-    assert [broken_lib.bisect("sh check.sh").canary_runs for _ in range(2)] == [1, 1]
+    assert [broken_lib.bisect("sh check.sh").canary_runs for _ in range(2)] == [2, 2]
 
 
 def test_a_wheel_rebuilt_under_the_same_name_is_not_answered_from_the_journal(broken_lib, index):
@@ -89,7 +89,7 @@ def test_a_full_disk_is_an_error_and_not_a_verdict(broken_lib, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(BisectError, match="No space left"):
         patched.setattr("bisect_deps.trials.environment.syncing._copy", full)
         broken_lib.bisect()
-    assert broken_lib.venvs() == [] and broken_lib.bisect().canary_runs == 4
+    assert broken_lib.venvs() == [] and broken_lib.bisect().canary_runs == 3
 
 
 def test_two_bisections_at_once(broken_lib):

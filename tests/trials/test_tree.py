@@ -42,7 +42,7 @@ def test_a_trials_edits_reach_no_other_trial(broken_lib, in_git, jobs):
 def test_caches_reports_and_appended_files_need_no_copy(broken_lib):
     writes = "mkdir -p .pytest_cache out; touch .pytest_cache/x .coverage out/junit.xml; pwd >> runs"
     assert broken_lib.bisect(f"{writes}; {IMPORT_LIB}").notes == []
-    assert broken_lib.read("runs").splitlines() == [str(broken_lib.folder)] * 4
+    assert broken_lib.read("runs").splitlines() == [str(broken_lib.folder)] * 3
 
 
 def test_a_copy_has_what_git_would_check_out(project, tmp_path):

@@ -35,6 +35,15 @@ class Judge:
         return None
 
     @property
+    def sides_in_doubt(self) -> bool:
+        """Whether it takes more runs to be sure that the sides differ. A search may start before, and no answer may."""
+        return False
+
+    def side_to_repeat(self) -> Mix:
+        """Return the side whose next run does most to remove that doubt."""
+        return min(self.sides, key=lambda side: len(self.usable(side)))
+
+    @property
     def bads_failure(self) -> Signature | None:
         on_bad = self.verdict(self.sides.bad)
         return on_bad.signature if on_bad else None
