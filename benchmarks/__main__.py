@@ -8,7 +8,7 @@ from benchmarks import honesty, runs, speed
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("--only", choices=["runs", "honesty", "speed"])
 parser.add_argument("--incidents", type=Path, default=Path(__file__).with_name("incidents"), help="a folder of cases")
-parser.add_argument("--searches", type=int, default=10_000)
+parser.add_argument("--searches", type=int, default=12_000)
 parser.add_argument("--plot", type=Path, help="where to draw the runs")
 
 if __name__ == "__main__":

@@ -22,14 +22,15 @@ OPTIONS = """
 """
 KEYS = {
     "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
-        confidence output advice notes machine command patch pinned_in applied fix already_failing upgrade""",
+        confidence output advice notes machine command patch pinned_in applied fix already_failing upgrade
+        interrupted""",
     "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
         consumer links proof timeline forward used_at tests metric first_failing
         first_failing_error forced_by behind""",
     "fix": "form lines moves checked_with files",
     "upgrade": "tool locks taken held_back untested",
-    "trial": "changes verdict reused seconds install_seconds log description error value gpus",
+    "trial": "changes verdict reused seconds install_seconds log description error value gpus origin",
     "change": "package change good bad",
     "diff": "schema changes unsearched notes",
     "recheck": "schema pins canary_runs notes patch applied",

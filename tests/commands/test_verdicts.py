@@ -67,7 +67,7 @@ def test_a_machine_that_stays_sick_gives_no_verdict_now_or_later(broken_lib, mon
 def test_a_machine_fault_is_no_verdict(broken_lib):
     fault = "echo 'CUDA error: uncorrectable ECC error encountered'; exit 1"
     result = broken_lib.bisect(f"echo >> count; [ $(wc -l < count) != 2 ] || {{ {fault}; }}; {IMPORT_LIB}")
-    assert [trial.verdict for trial in result.trials[:3]] == ["pass", "skip", "fail"]
+    assert [trial.verdict for trial in result.trials[:3]] == ["fail", "skip", "pass"]
     assert result.culprits[0].error == "RuntimeError: broken"
 
 

@@ -33,7 +33,8 @@ def repository():
 @pytest.mark.parametrize("imports", ["import zzz\n{need}\nimport lib", "import lib, zzz\n{need}"])
 def test_the_release_is_found_though_the_code_needs_another_of_bads(broken_lib, imports):
     two_commits(broken_lib, "import lib", imports.format(need="assert zzz.VERSION == '1.1'"))
-    result = bisect_commits(broken_lib)
+    # With no traceback there is no favourite, which would be found before GOOD runs.
+    result = bisect_commits(broken_lib, "python check.py 2>&1 | tail -n 1 | cut -c 1-7")
     assert [(each.package, each.pin) for each in result.culprits] == [("lib", ["lib==1.0"])]
     assert result.fix_verified and len(result.changes) == 3
     assert any("held" in note and "zzz==1.1" in note for note in result.notes)

@@ -49,10 +49,10 @@ def test_what_changes_a_verdict_is_never_answered_from_the_journal(broken_lib, i
     assert [runs(), runs(), runs(fresh=True), runs(timeout=500)] == [2, 0, 2, 2]
     for name in "check.py", "helper.py", "data.csv":
         broken_lib.write(name, broken_lib.read(name) + "\n# edited")
-        assert [runs(), runs()] == [1, 0]
+        assert [runs(), runs()] == [2, 0]
     if in_git:
         git("commit", "-qam", "Edit")
-        assert runs() == 1
+        assert runs() == 2
 
 
 def test_a_script_edited_while_trials_run_is_not_taken_for_their_output(broken_lib):
@@ -74,7 +74,7 @@ def test_an_outage_is_never_a_verdict_and_loses_nothing(broken_lib, index, monke
 
     class Outage(Listener):
         def trial_finished(self, number, trial):
-            index.status = 503 if number == 2 else None
+            index.status = 503 if number == 1 else None
 
     with pytest.raises(BisectError, match=r"cannot be reached.*503"):
         broken_lib.bisect(listener=Outage())
