@@ -12,6 +12,8 @@ import yaml
 
 from tests.project import IMPORT_LIB, ROOT, git, uv
 
+pytestmark = pytest.mark.slow
+
 # It lists what `requests.json` holds, refuses while a file `refuse` exists, and records what it creates.
 GH = """#!/bin/sh
 cd "$(dirname "$0")"

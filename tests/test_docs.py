@@ -9,6 +9,8 @@ import pytest
 from bisect_deps.model.options import DECLARATIONS
 from tests.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```sh" in page.read_text() and page.stem != "benchmarks"]
 CODE_BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INTERPRETERS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}

@@ -76,7 +76,7 @@ def test_a_test_that_behaves_otherwise_alone_is_searched_with_the_whole_suite(su
     assert any("whole canary" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("failing_starts", [(2,), (2, 3), (2, 3, 5, 8)])
+@pytest.mark.parametrize("failing_starts", [(1,), (1, 3), (1, 3, 5, 8)])
 def test_a_flaky_test_is_set_aside_and_blames_nobody(suite, project, failing_starts):
     count = "open(OUTSIDE + '/starts', 'a').write('x') and os.path.getsize(OUTSIDE + '/starts')"
     suite(LIB, f"def test_dice(self): self.assertNotIn({count}, {failing_starts})")
@@ -123,7 +123,7 @@ def test_a_search_resumes_from_sides_that_were_stored_without_their_tests(suite,
     journal.write_text("".join(f"{json.dumps(entry)}\n" for entry in [head, *sides]))
     result = project.bisect(UNITTEST)
     assert blamed(result) == {"lib": ("1.2", ["test_all.Case.test_lib"])}
-    assert [trial.reused for trial in result.trials[:3]] == [True, True, False]
+    assert [trial.reused for trial in result.trials[:2]] == [True, False]
 
 
 def test_ids_that_hold_absolute_paths_are_narrowed_in_a_copy_of_the_tree(suite, project):

@@ -20,6 +20,8 @@ import pytest
 from examples.wheelhouse import Upload, Wheelhouse, source_tree
 from tests.project import git, uv
 
+pytestmark = pytest.mark.slow
+
 HEAD = '[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.10"\n'
 LISTER = """import json, os, pathlib, sys
 site = pathlib.Path(os.environ["BISECT_DEPS_SITE_PACKAGES"])

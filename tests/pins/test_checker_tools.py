@@ -14,6 +14,8 @@ from examples.wheelhouse import Wheelhouse
 from tests.pins.checking import PROJECT, checker, publish, resolve, versions
 from tests.project import uv
 
+pytestmark = pytest.mark.slow
+
 CAPPED = "app==1.0 lib==1.1 other==1.0"
 POETRY = '[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = "^3.10"\napp = "^1"\n'
 

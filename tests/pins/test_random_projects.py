@@ -10,6 +10,8 @@ import pytest
 
 from tests.project import python, uv
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", "10")))
 NAMES = ["aaa", "bbb", "ccc", "ddd"]
 VERSIONS = ["1.0", "1.1", "2.0", "2.1"]

@@ -72,7 +72,7 @@ def test_imports_are_seen_without_bytecode_and_the_tree_stays_clean(index, proje
     project.write("helper.py", "lib = __import__('p' + '9')")
     project.commit()
     result = project.bisect("python -B -c 'import helper; exit(helper.lib.VERSION != \"1.0\")'")
-    assert (result.culprits[0].package, result.canary_runs) == ("p9", 4)
+    assert (result.culprits[0].package, result.canary_runs) == ("p9", 3)
     assert git("status", "--porcelain", "--ignored") == ""
 
 

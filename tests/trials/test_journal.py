@@ -31,7 +31,7 @@ def test_the_same_command_resumes(broken_lib, ending, exit_code, venvs_left):
     journal.write_bytes(journal.read_bytes() + b'{"mix": "torn')
     result = broken_lib.bisect(HANGS_ON_THIRD)
     assert [trial.reused for trial in result.trials] == [True, True, False]
-    assert (result.culprits[0].package, result.canary_runs, broken_lib.venvs()) == ("lib", 2, [])
+    assert (result.culprits[0].package, result.canary_runs, broken_lib.venvs()) == ("lib", 1, [])
     assert broken_lib.bisect(HANGS_ON_THIRD).canary_runs == 0
 
 

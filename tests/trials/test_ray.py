@@ -9,6 +9,8 @@ from bisect_deps.trials.pools.gpus import Gpus
 from tests.project import git
 from tests.trials.ray_nodes import offline_variables
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("ray")
 ON_RAY = "--backend", "ray", "--gpus", "0,1"
 

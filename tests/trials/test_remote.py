@@ -22,6 +22,8 @@ from bisect_deps.trials.jobs import Check
 from examples.wheelhouse import Wheelhouse, source_tree
 from tests.project import IMPORT_LIB, ROOT, uv, wait_for
 
+pytestmark = pytest.mark.slow
+
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 BY_THE_LOCK = '! grep -q lib==1.1 "$BISECT_DEPS_LOCK"'
 
