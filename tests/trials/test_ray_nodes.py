@@ -21,7 +21,10 @@ pytest.importorskip("ray")
 UNSHARE = ["unshare", "--map-root-user", "--net"]
 IS_INSIDE = "IN_A_PRIVATE_NETWORK" in os.environ
 TAKES_JOBS = bool(importlib.util.find_spec("aiohttp_cors"))  # which `ray[default]` brings
-pytestmark = pytest.mark.skipif(bool(Gpus().driver), reason="a real driver would refuse the made-up devices")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(Gpus().driver), reason="a real driver would refuse the made-up devices"),
+]
 
 
 @pytest.fixture
