@@ -85,7 +85,7 @@ else:
     def test_two_nodes():
         if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
             pytest.skip("no network namespaces")
-        command = [*UNSHARE, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+        command = [*UNSHARE, sys.executable, "-m", "pytest", "-m", "slow", "-q", "-p", "no:cacheprovider", __file__]
         environ = {**os.environ, "IN_A_PRIVATE_NETWORK": "1"}
         del environ["PYTHONPYCACHEPREFIX"]
         done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
