@@ -1,24 +1,22 @@
 """Every clue, beside the rule that says when it applies. No rule knows any package by name.
 
-To add a clue, declare it here and put `@_rule_for` on a function of the suspect and the evidence. The first
+To add a clue, declare it here and put `@RULES.rule_for` on a function of the suspect and the evidence. The first
 sentence of its docstring is the reason that the user reads, unless `reasons.py` has a wording with the details.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from bisect_deps.evidence import code_clues, sign_clues
 from bisect_deps.evidence.names import libraries_in, modules_in, names_in
 from bisect_deps.evidence.programs import is_compiled, programs_of
+from bisect_deps.evidence.rules import Rule, Rules
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.evidence.symbols import Symbol, SymbolKind, count_symbols, telling_symbol
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.observations import Stage
 from bisect_deps.model.packages import Change
 
-Rule = Callable[[Suspect, Evidence], bool]
-RULES: dict[Clue, Rule] = {}
+RULES = Rules()
 _FIRST_CODE_OF_A_SIGNAL = 128  # as a shell reports it
 
 
@@ -32,22 +30,12 @@ def all_rules() -> dict[Clue, Rule]:
     return RULES | code_clues.RULES | sign_clues.RULES
 
 
-def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:
-    """Enter the decorated function in `RULES`."""
-
-    def enter(rule: Rule) -> Rule:
-        RULES[clue] = rule
-        return rule
-
-    return enter
-
-
 # Clues in the traceback.
 
 RAISED = Clue("raised", 6, points_at_package=True)
 
 
-@_rule_for(RAISED)
+@RULES.rule_for(RAISED)
 def _raised(suspect: Suspect, evidence: Evidence) -> bool:
     """It owns a last frame."""
     return suspect.is_among(evidence.failed.raisers)
@@ -56,7 +44,7 @@ def _raised(suspect: Suspect, evidence: Evidence) -> bool:
 IN_FRAMES = Clue("in frames", 3)
 
 
-@_rule_for(IN_FRAMES)
+@RULES.rule_for(IN_FRAMES)
 def _in_frames(suspect: Suspect, evidence: Evidence) -> bool:
     """It owns a frame, but no last one."""
     return suspect.is_among(evidence.failed.packages_in_frames) and not _raised(suspect, evidence)
@@ -65,7 +53,7 @@ def _in_frames(suspect: Suspect, evidence: Evidence) -> bool:
 IN_FAILING_LINE = Clue("in failing line", 4)
 
 
-@_rule_for(IN_FAILING_LINE)
+@RULES.rule_for(IN_FAILING_LINE)
 def _in_failing_line(suspect: Suspect, evidence: Evidence) -> bool:
     """The source of a last frame names one of its modules."""
     return any(suspect.owns_any(names_in(frame.line)) for frame in evidence.failed.last_frames)
@@ -74,7 +62,7 @@ def _in_failing_line(suspect: Suspect, evidence: Evidence) -> bool:
 FEEDS_FAILURE = Clue("feeds failure", 4)
 
 
-@_rule_for(FEEDS_FAILURE)
+@RULES.rule_for(FEEDS_FAILURE)
 def _feeds_failure(suspect: Suspect, evidence: Evidence) -> bool:
     """A failing line uses something that was imported from it, or made with it. The traceback does not show it."""
     if suspect.is_among(evidence.failed.packages_in_frames) or _in_failing_line(suspect, evidence):
@@ -85,7 +73,7 @@ def _feeds_failure(suspect: Suspect, evidence: Evidence) -> bool:
 NEEDED_BY_RAISER = Clue("needed by raiser", 3)
 
 
-@_rule_for(NEEDED_BY_RAISER)
+@RULES.rule_for(NEEDED_BY_RAISER)
 def _needed_by_raiser(suspect: Suspect, evidence: Evidence) -> bool:
     """The owner of a last frame requires it. A traceback usually ends in the victim."""
     return suspect.is_among(evidence.needed_by_raisers)
@@ -96,7 +84,7 @@ def _needed_by_raiser(suspect: Suspect, evidence: Evidence) -> bool:
 NAMED = Clue("named", 20, points_at_package=True)
 
 
-@_rule_for(NAMED)
+@RULES.rule_for(NAMED)
 def _named(suspect: Suspect, evidence: Evidence) -> bool:
     """The error names the package, one of its modules, or one of its shared libraries."""
     failed = evidence.failed
@@ -110,7 +98,7 @@ def _named(suspect: Suspect, evidence: Evidence) -> bool:
 DEFINES = Clue("defines", 6, points_at_package=True)
 
 
-@_rule_for(DEFINES)
+@RULES.rule_for(DEFINES)
 def _defines(suspect: Suspect, evidence: Evidence) -> bool:
     """It defines the exception, or a class or function that the error is about."""
     if _owns_exception(suspect, evidence) and not _named(suspect, evidence):
@@ -131,7 +119,7 @@ def _owns_exception(suspect: Suspect, evidence: Evidence) -> bool:
 LOST_NAME = Clue("lost name", 30, points_at_package=True)
 
 
-@_rule_for(LOST_NAME)
+@RULES.rule_for(LOST_NAME)
 def _lost_name(suspect: Suspect, evidence: Evidence) -> bool:
     """Its good files have a name that the error misses more often than its bad files do."""
     symbol = _telling_symbol(suspect, evidence)
@@ -141,7 +129,7 @@ def _lost_name(suspect: Suspect, evidence: Evidence) -> bool:
 NEW_MESSAGE = Clue("new message", 30, points_at_package=True)
 
 
-@_rule_for(NEW_MESSAGE)
+@RULES.rule_for(NEW_MESSAGE)
 def _new_message(suspect: Suspect, evidence: Evidence) -> bool:
     """Only its bad files hold the error's words, and it has lost no name."""
     symbol = _telling_symbol(suspect, evidence)
@@ -164,7 +152,7 @@ def _is_worth_reading(suspect: Suspect, evidence: Evidence) -> bool:
 IN_CANARY = Clue("in canary", 3)
 
 
-@_rule_for(IN_CANARY)
+@RULES.rule_for(IN_CANARY)
 def _in_canary(suspect: Suspect, evidence: Evidence) -> bool:
     """The canary's own code uses it."""
     return suspect.owns_any(evidence.canary_names)
@@ -173,7 +161,7 @@ def _in_canary(suspect: Suspect, evidence: Evidence) -> bool:
 STARTED = Clue("started", 1.5)
 
 
-@_rule_for(STARTED)
+@RULES.rule_for(STARTED)
 def _started(suspect: Suspect, evidence: Evidence) -> bool:
     """The canary starts one of its programs. That alone says little, since most programs run others' code."""
     return bool(evidence.started_programs_of(suspect))
@@ -182,7 +170,7 @@ def _started(suspect: Suspect, evidence: Evidence) -> bool:
 PROGRAM_FAILED = Clue("program failed", 40)
 
 
-@_rule_for(PROGRAM_FAILED)
+@RULES.rule_for(PROGRAM_FAILED)
 def _program_failed(suspect: Suspect, evidence: Evidence) -> bool:
     """Its program ran, and no traceback or failed test points anywhere else."""
     seen = evidence.failed.observation
@@ -200,7 +188,7 @@ def _program_failed(suspect: Suspect, evidence: Evidence) -> bool:
 WARNED = Clue("warned", 4)
 
 
-@_rule_for(WARNED)
+@RULES.rule_for(WARNED)
 def _warned(suspect: Suspect, evidence: Evidence) -> bool:
     """A deprecation warning in the good run involves it."""
     return suspect.owns_any(evidence.warned_names)
@@ -211,7 +199,7 @@ def _warned(suspect: Suspect, evidence: Evidence) -> bool:
 NEVER_LOADED = Clue("never loaded", 0.03, means_unused=True)
 
 
-@_rule_for(NEVER_LOADED)
+@RULES.rule_for(NEVER_LOADED)
 def _never_loaded(suspect: Suspect, evidence: Evidence) -> bool:
     """No run so far has loaded it."""
     return _seems_unused(suspect, evidence) and not _loaded_by_good(suspect, evidence)
@@ -220,7 +208,7 @@ def _never_loaded(suspect: Suspect, evidence: Evidence) -> bool:
 LOADED_LATER = Clue("loaded later", 0.08, means_unused=True)
 
 
-@_rule_for(LOADED_LATER)
+@RULES.rule_for(LOADED_LATER)
 def _loaded_later(suspect: Suspect, evidence: Evidence) -> bool:
     """The good run loaded it, and the failed run did not get that far."""
     # Python forgets a module whose import fails, and only a traceback would show that it was this one.

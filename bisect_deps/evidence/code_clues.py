@@ -7,32 +7,20 @@ canary's calls were only the way there, and so count for much less.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from bisect_deps.evidence.changed_code import nearest_change
+from bisect_deps.evidence.rules import Rules
 from bisect_deps.evidence.sign_clues import stacks_point_at_a_package
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.model.clues import Clue
 from bisect_deps.model.functions import Occasion
 
-Rule = Callable[[Suspect, Evidence], bool]
-RULES: dict[Clue, Rule] = {}
-
-
-def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:
-    """Enter the decorated function in `RULES`."""
-
-    def enter(rule: Rule) -> Rule:
-        RULES[clue] = rule
-        return rule
-
-    return enter
+RULES = Rules()
 
 
 CALLED_CHANGED_CODE = Clue("called changed code", 100)
 
 
-@_rule_for(CALLED_CHANGED_CODE)
+@RULES.rule_for(CALLED_CHANGED_CODE)
 def _called_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
     """The canary's own code called one of its functions that changed."""
     return _is_silent(evidence) and _nearest(suspect, evidence) is Occasion.CALLED
@@ -41,7 +29,7 @@ def _called_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
 REACHED_CHANGED_CODE = Clue("reached changed code", 60)
 
 
-@_rule_for(REACHED_CHANGED_CODE)
+@RULES.rule_for(REACHED_CHANGED_CODE)
 def _reached_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
     """A call in the canary led to one of its functions that changed."""
     return _is_silent(evidence) and _nearest(suspect, evidence) is Occasion.REACHED
@@ -50,7 +38,7 @@ def _reached_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
 CALLED_COMPILED_CODE = Clue("called compiled code", 30)
 
 
-@_rule_for(CALLED_COMPILED_CODE)
+@RULES.rule_for(CALLED_COMPILED_CODE)
 def _called_compiled_code(suspect: Suspect, evidence: Evidence) -> bool:
     """The canary's own code called its compiled code. That cannot be compared, so it counts for less."""
     return _is_silent(evidence) and _nearest(suspect, evidence) is Occasion.COMPILED
@@ -59,7 +47,7 @@ def _called_compiled_code(suspect: Suspect, evidence: Evidence) -> bool:
 RAN_CHANGED_CODE = Clue("ran changed code", 6)
 
 
-@_rule_for(RAN_CHANGED_CODE)
+@RULES.rule_for(RAN_CHANGED_CODE)
 def _ran_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
     """The canary used code of its that is changed or compiled. This replaces the three above beside a telling error."""
     is_near = _nearest(suspect, evidence) in (Occasion.CALLED, Occasion.REACHED, Occasion.COMPILED)
@@ -69,7 +57,7 @@ def _ran_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
 CHANGED_CODE_AROUND = Clue("changed code around", 3)
 
 
-@_rule_for(CHANGED_CODE_AROUND)
+@RULES.rule_for(CHANGED_CODE_AROUND)
 def _changed_code_around(suspect: Suspect, evidence: Evidence) -> bool:
     """One of its functions that changed ran after imports, but not for the canary's own code."""
     return _nearest(suspect, evidence) is Occasion.LATER
@@ -78,7 +66,7 @@ def _changed_code_around(suspect: Suspect, evidence: Evidence) -> bool:
 IMPORTED_CHANGED_CODE = Clue("imported changed code", 2)
 
 
-@_rule_for(IMPORTED_CHANGED_CODE)
+@RULES.rule_for(IMPORTED_CHANGED_CODE)
 def _imported_changed_code(suspect: Suspect, evidence: Evidence) -> bool:
     """Some of its code that changed ran during imports."""
     return _nearest(suspect, evidence) is Occasion.IMPORT

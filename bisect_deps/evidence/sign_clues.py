@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from bisect_deps.evidence import signs
 from bisect_deps.evidence.failures import Frame
 from bisect_deps.evidence.names import names_in
+from bisect_deps.evidence.rules import Rules
 from bisect_deps.evidence.suspects import Evidence, Suspect
 from bisect_deps.model.clues import Clue
 
-Rule = Callable[[Suspect, Evidence], bool]
-RULES: dict[Clue, Rule] = {}
-
-
-def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:
-    """Enter the decorated function in `RULES`."""
-
-    def enter(rule: Rule) -> Rule:
-        RULES[clue] = rule
-        return rule
-
-    return enter
+RULES = Rules()
 
 
 # Clues in the stacks. A traceback tends to end in the victim, but a crash or a hang tends to be its owner's fault.
@@ -29,7 +19,7 @@ def _rule_for(clue: Clue) -> Callable[[Rule], Rule]:
 STOPPED_IN = Clue("stopped in", 80, points_at_package=True)
 
 
-@_rule_for(STOPPED_IN)
+@RULES.rule_for(STOPPED_IN)
 def _stopped_in(suspect: Suspect, evidence: Evidence) -> bool:
     """Python crashed or hung in its code."""
     return suspect.is_among(_owners(signs.stopped_frames(evidence), evidence))
@@ -38,7 +28,7 @@ def _stopped_in(suspect: Suspect, evidence: Evidence) -> bool:
 STOPPED_AT_CALL = Clue("stopped at call", 60)
 
 
-@_rule_for(STOPPED_AT_CALL)
+@RULES.rule_for(STOPPED_AT_CALL)
 def _stopped_at_call(suspect: Suspect, evidence: Evidence) -> bool:
     """Python crashed or hung on a line that uses it. Native code has no frame of its own."""
     is_used = any(suspect.owns_any(names_in(frame.line)) for frame in signs.stopped_frames(evidence))
@@ -48,7 +38,7 @@ def _stopped_at_call(suspect: Suspect, evidence: Evidence) -> bool:
 IN_STACKS = Clue("in stacks", 4)
 
 
-@_rule_for(IN_STACKS)
+@RULES.rule_for(IN_STACKS)
 def _in_stacks(suspect: Suspect, evidence: Evidence) -> bool:
     """Its code was on a thread's stack at the crash or the hang."""
     is_on_a_stack = suspect.is_among(_owners(signs.stacked_frames(evidence), evidence))
@@ -58,7 +48,7 @@ def _in_stacks(suspect: Suspect, evidence: Evidence) -> bool:
 NEEDED_WHERE_STOPPED = Clue("needed where stopped", 4)
 
 
-@_rule_for(NEEDED_WHERE_STOPPED)
+@RULES.rule_for(NEEDED_WHERE_STOPPED)
 def _needed_where_stopped(suspect: Suspect, evidence: Evidence) -> bool:
     """Python crashed or hung in a package that requires it."""
     owners = _owners(signs.stopped_frames(evidence), evidence)
@@ -83,7 +73,7 @@ def _owners(frames: Iterable[Frame], evidence: Evidence) -> set[str]:
 CHANGED_DATA = Clue("changed data", 4)
 
 
-@_rule_for(CHANGED_DATA)
+@RULES.rule_for(CHANGED_DATA)
 def _changed_data(suspect: Suspect, evidence: Evidence) -> bool:
     """The run opened one of its data files, which differs between the sides."""
     return any(signs.changed_data(suspect, evidence))
@@ -92,7 +82,7 @@ def _changed_data(suspect: Suspect, evidence: Evidence) -> bool:
 CHANGED_PHRASE = Clue("changed phrase", 20)
 
 
-@_rule_for(CHANGED_PHRASE)
+@RULES.rule_for(CHANGED_PHRASE)
 def _changed_phrase(suspect: Suspect, evidence: Evidence) -> bool:
     """Words that the error or the canary quotes are in one of its opened data files, on one side only."""
     return signs.changed_phrase(suspect, evidence) is not None
@@ -101,7 +91,7 @@ def _changed_phrase(suspect: Suspect, evidence: Evidence) -> bool:
 CHANGED_LIBRARY = Clue("changed library", 2)
 
 
-@_rule_for(CHANGED_LIBRARY)
+@RULES.rule_for(CHANGED_LIBRARY)
 def _changed_library(suspect: Suspect, evidence: Evidence) -> bool:
     """The run loaded one of its shared libraries, which differs between the sides. Most do, so that says little."""
     return not evidence.failed.last_frames and any(signs.changed_libraries(suspect, evidence))
@@ -112,7 +102,7 @@ def _changed_library(suspect: Suspect, evidence: Evidence) -> bool:
 PLUGIN = Clue("plugin", 3)
 
 
-@_rule_for(PLUGIN)
+@RULES.rule_for(PLUGIN)
 def _plugin(suspect: Suspect, evidence: Evidence) -> bool:
     """It was loaded as a plugin, through an entry point."""
     return signs.loaded_plugin(suspect, evidence) is not None
