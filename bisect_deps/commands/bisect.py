@@ -8,6 +8,7 @@ from functools import partial
 from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.commands.parts.conclusions import Conclusions
+from bisect_deps.commands.parts.explaining import Explainer
 from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
 from bisect_deps.commands.parts.installable import installable, learn_logins
 from bisect_deps.commands.parts.invocation import Invocation, invoked
@@ -154,6 +155,7 @@ class _Bisection:
         scheduler = self._trials.scheduler
         scheduler.observer = RedLogWatch(scheduler.observer, good, bad, sides.bad, invocation.announcer)
         self._evidence = evidence_for(invocation, groundwork, self._trials)
+        self._explainer = Explainer(invocation, groundwork, self._evidence)
         reported = reported_failure(invocation.options, bad)
         self._fails_as_reported = enter_report(scheduler.log, sides.bad, reported, good.error_output)
 
@@ -217,7 +219,7 @@ class _Bisection:
 
     def _describe(self, answer: Answer, culprits: list[Culprit]) -> Result:
         result = replace(
-            describe_answer(answer, culprits, self._problem.sides),
+            describe_answer(answer, self._explainer.explained(culprits, answer), self._problem.sides),
             conflicts=self._trials.planner.conflicts(),
             canary_runs=self._trials.scheduler.canary_runs,
             machine=self._machine(answer),

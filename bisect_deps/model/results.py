@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bisect_deps.model.diffs import Difference, ListedChange
+from bisect_deps.model.explanations import ChangelogEntry, Commit, Hunk, Moved
 from bisect_deps.model.packages import ChangeKind, TextEnum
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.runs import Origin
@@ -119,6 +120,12 @@ class Culprit:
     first_failing_error: str | None = None  # where that is another error than BAD's
     forced_by: ForcedBy | None = None  # for a downgrade
     behind: str | None = None  # the culprit that this one requires, and cannot be tested without
+    what_changed: list[Hunk] = field(default_factory=list)  # the most telling first
+    moved: Moved | None = None
+    deprecation: str | None = None  # the warning that the last good release had for what went
+    changelog: ChangelogEntry | None = None
+    reproducer: str | None = None  # a PEP 723 script
+    commit: Commit | None = None
 
     @property
     def named_release(self) -> str | None:

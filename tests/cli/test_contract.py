@@ -27,7 +27,7 @@ KEYS = {
     "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
         consumer links proof timeline forward used_at tests metric first_failing
-        first_failing_error forced_by behind""",
+        first_failing_error forced_by behind what_changed moved deprecation changelog reproducer commit""",
     "fix": "form lines moves checked_with files",
     "upgrade": "tool locks taken held_back untested",
     "trial": "changes verdict reused seconds install_seconds log description error value gpus origin",

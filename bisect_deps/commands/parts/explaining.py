@@ -1,0 +1,31 @@
+"""Adds to each culprit what the two releases' files say about the failure. That takes no run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from bisect_deps.commands.parts.invocation import Invocation
+from bisect_deps.commands.parts.trials import Groundwork
+from bisect_deps.model.results import Culprit
+from bisect_deps.search.answers import Answer
+from bisect_deps.search.boundaries import Boundary, boundaries
+from bisect_deps.trials.run_evidence import RunEvidence
+
+
+@dataclass(eq=False)
+class Explainer:
+    invocation: Invocation
+    groundwork: Groundwork
+    evidence: RunEvidence
+
+    def explained(self, culprits: list[Culprit], answer: Answer) -> list[Culprit]:
+        found = boundaries(answer)
+        explained = []
+        for culprit in culprits:
+            if boundary := found.get(culprit.package):  # a file clash has none
+                culprit = self._explain(culprit, boundary)
+            explained.append(culprit)
+        return explained
+
+    def _explain(self, culprit: Culprit, boundary: Boundary) -> Culprit:
+        return culprit
