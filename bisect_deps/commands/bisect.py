@@ -7,6 +7,7 @@ from functools import partial
 
 from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.backgrounds import Backgrounds
+from bisect_deps.commands.parts.commits import CommitFinder, check_commits_option
 from bisect_deps.commands.parts.conclusions import Conclusions
 from bisect_deps.commands.parts.explaining import Explainer
 from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
@@ -61,6 +62,7 @@ from bisect_deps.trials.refusals import refuse_other_pythons, why_the_trial_went
 
 def bisect(good_side: str | None, bad_side: str | None, options: Options, listener: Listener | None) -> Result:
     check = check_for(options)
+    check_commits_option(options)
     first, *others = choices(good_side, bad_side, options)
     with paired(first.good, first.bad, listener) as pair, invoked(options, listener) as invocation:
         for token in pair.tokens:
@@ -184,7 +186,7 @@ class _Bisection:
     def _result_so_far(self, answer: Answer, bad_side: str) -> Result:
         """Describe what was proven before an interruption. It takes no run, and changes none of the user's files."""
         self._trials.scheduler.abandon()
-        self._invocation.announcer.note("interrupted after the proof, so later releases and partners may be untried")
+        self._invocation.announcer.note("interrupted after the proof, so the runs that only add to it may be missing")
         invocation = replace(self._invocation, options=replace(self._invocation.options, apply=False))
         return replace(self._result(answer, bad_side, invocation, may_run=False), interrupted=True)
 
@@ -197,11 +199,12 @@ class _Bisection:
                 refuse_other_pythons(answer.sides, answer.judge.log)
             return result
         conclusions = self._conclusions(answer)
+        catalogue = Catalogue(replace(self._problem, sides=answer.sides), trials.library)
         verifier = Verifier(
             cases=conclusions.cases(answer),
             asked=invocation.options.fix or "auto",
             checker=open_checker(invocation, self._groundwork),
-            catalogue=Catalogue(replace(self._problem, sides=answer.sides), trials.library),
+            catalogue=catalogue,
             verdicts=trials.scheduler,
             judge=answer.judge,
             runs_left=fixing.MOST_EXTRA_RUNS if may_run and invocation.options.asks_for_edit else 0,
@@ -211,15 +214,24 @@ class _Bisection:
             options = replace(options, requirements=self._groundwork.resolver.requirements_files)
         found = fixing.find_edit(replace(invocation, options=options), verifier, bad_side)
         trials.scheduler.stop()
+        edit = None if isinstance(found, fixing.NoEdit) else found
+        culprits = self._explainer.explained(conclusions.culprits(answer, edit), answer)
+        if may_run and options.commits:
+            culprits = self._with_commits(culprits, answer, catalogue)
+        result = self._describe(answer, culprits)
         if isinstance(found, fixing.NoEdit):
-            result = self._describe(answer, conclusions.culprits(answer, None))
             return fixing.without_edit(invocation, result, found, verifier.cases)
-        result = replace(self._describe(answer, conclusions.culprits(answer, found)), fix_verified=True)
-        return fixing.with_edit(invocation, result, found, answer.sides.bad)
+        return fixing.with_edit(invocation, replace(result, fix_verified=True), found, answer.sides.bad)
+
+    def _with_commits(self, culprits: list[Culprit], answer: Answer, catalogue: Catalogue) -> list[Culprit]:
+        if self._problem.lean:  # such a search has not shown its answer yet
+            self._announce(answer)
+        finder = CommitFinder(self._invocation, self._groundwork, self._trials, self._evidence, catalogue, answer)
+        return [finder.with_commit(culprit) for culprit in culprits]
 
     def _describe(self, answer: Answer, culprits: list[Culprit]) -> Result:
         result = replace(
-            describe_answer(answer, self._explainer.explained(culprits, answer), self._problem.sides),
+            describe_answer(answer, culprits, self._problem.sides),
             conflicts=self._trials.planner.conflicts(),
             canary_runs=self._trials.scheduler.canary_runs,
             machine=self._machine(answer),

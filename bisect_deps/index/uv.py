@@ -76,6 +76,8 @@ class Uv:
             settings |= {"index": entries.entries, "pip": self._binary_settings(indexes, stdin)}
             environ |= entries.variables
             command += self._index_options(indexes)
+            if command[1] == "pip":
+                command += self._torch_options(indexes)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="bisect-deps-", suffix=".toml") as config:
             config.write(as_toml(settings))
             config.flush()
@@ -133,9 +135,12 @@ class Uv:
         for link in indexes.find_links:
             url = link if "://" in link else Path(link).as_uri()  # uv would split a path at its spaces
             options.append(f"--find-links={url}")
-        if self.access.torch_backend and not indexes.exclusive and not indexes.no_index:
-            options += ["--torch-backend", self.access.torch_backend]
         return options
+
+    def _torch_options(self, indexes: Indexes) -> list[str]:
+        if self.access.torch_backend and not indexes.exclusive and not indexes.no_index:
+            return ["--torch-backend", self.access.torch_backend]
+        return []
 
     def _execute(self, command: Sequence[str], environ: Mapping[str, str], stdin: str, folder: Path | None) -> Reply:
         if self.closed:

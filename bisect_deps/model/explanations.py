@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
+def short(commit: str) -> str:
+    return commit[:10]
+
+
 @dataclass(frozen=True)
 class Hunk:
     """A difference between the last good release and the next, which may be the cause."""

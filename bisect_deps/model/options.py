@@ -158,6 +158,12 @@ class Options:
     )
     quick: bool = flag(Section.SEARCH, "Stop at the package.", commands=_RUN_ONLY)
     lean: bool = flag(Section.SEARCH, "Stop once the release is proven and the fix verified.", commands=_RUN_ONLY)
+    commits: str | None = option(
+        Section.SEARCH,
+        "REPO|auto",
+        "Go on to the culprit's commit, in this clone or URL; auto takes its metadata's.",
+        commands=_RUN_ONLY,
+    )
     error: str | None = option(
         Section.SEARCH,
         "FILE",

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from bisect_deps.model.binaries import Binaries
+from bisect_deps.model.explanations import short
 
 
 def normalise(name: str) -> str:
@@ -75,6 +76,7 @@ class Package:
     hashes: frozenset[str] = frozenset()
     file: str | None = None  # which of the release's files, when that matters
     builds: str | None = None  # set on a build tool: the package whose build it serves
+    commit: str | None = None  # what we built `url` from. It names the package, since the file's place will not last
     as_of: datetime | None = field(default=None, compare=False)  # the instant at which `file` is uv's choice
     extras: frozenset[str] = field(default=frozenset(), compare=False)
 
@@ -91,6 +93,8 @@ class Package:
 
     @property
     def label(self) -> str:
+        if self.commit:
+            return f"commit {short(self.commit)}"
         return self.version or self.url or ""
 
     @property

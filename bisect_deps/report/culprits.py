@@ -19,7 +19,8 @@ from bisect_deps.report.looser_pins import looser_pins
 from bisect_deps.report.metrics import metric_shift
 from bisect_deps.report.mixes import describe_mix
 from bisect_deps.report.releases import known_bad_versions, timeline_of
-from bisect_deps.search.answers import Answer, Cause, Forcing, HarmfulClash, Remedy
+from bisect_deps.search.answers import Answer, Cause, Edge, Forcing, HarmfulClash, Remedy
+from bisect_deps.search.boundaries import Boundary
 
 # The kinds of link that we show, each with the words by which a project labels it.
 _LINK_LABELS = {
@@ -213,6 +214,13 @@ def _proof(remedy: Remedy, answer: Answer) -> list[Proof]:
     if answer.fixed:
         rows[answer.fixed] = _proof_row(answer.fixed, answer, keys, cause, answer.sides.bad)
     return list(rows.values())
+
+
+def proof_of_commit(edge: Edge, boundary: Boundary, answer: Answer) -> list[Proof]:
+    """List the mix with the commit, and the mix with its parent."""
+    cause = Cause(boundary.key, edge, boundary.signature)
+    keys = [boundary.key, *(change.key for change in edge.changes)]
+    return [_proof_row(mix, answer, keys, cause) for mix in (edge.failing, edge.passing)]
 
 
 def _proof_row(mix: Mix, answer: Answer, keys: Sequence[Key], cause: Cause | None, start: Mix | None = None) -> Proof:

@@ -19,7 +19,7 @@ from bisect_deps.model.results import (
     Result,
     Upgrade,
 )
-from bisect_deps.report import fixes, upgrades, words
+from bisect_deps.report import explanations, fixes, upgrades, words
 from bisect_deps.report.markup import MOST_ROWS, bullets, code, code_cell, fenced, link, prose, table
 from bisect_deps.report.text import counted
 
@@ -102,6 +102,8 @@ def _found(result: Result) -> Iterator[str]:
     if ways_forward := list(fixes.ways_forward(result, quote=code)):
         yield "### The way forward"
         yield bullets(ways_forward)
+    for culprit in result.culprits:
+        yield from explanations.in_markdown(culprit)
     yield f"### Proof, {words.effort(result)}"
     for culprit in result.culprits:
         yield _facts(culprit)
@@ -116,6 +118,8 @@ def _failure(culprit: Culprit) -> Iterator[str]:
     if culprit.metric:
         yield prose(f"The metric {words.metric_shift(culprit.metric)}.")
     yield fenced(culprit.named_error)
+    if culprit.commit:
+        yield explanations.commit_in_markdown(culprit.commit)
 
 
 def _fix(fix: Fix, result: Result) -> Iterator[str]:

@@ -34,11 +34,11 @@ def code_cell(text: str) -> str:
     return code(text).replace("|", "\\|")
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, *, language: str = "text") -> str:
     """Put the text in a code block."""
     text = _clipped(text, _LONGEST_BLOCK)
     fence = _delimiter_for(text, at_least=3)
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def prose(text: str) -> str:

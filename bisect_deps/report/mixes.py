@@ -57,6 +57,8 @@ def _spelled(change: Change) -> str:
     if not package:
         return f"no {change.either.name}"
     label = package.url or package.version
+    if package.commit:
+        label = package.label
     if not package.url and package.file and change.good and change.good.version == package.version:
         label = package.file
     if package.builds:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bisect_deps.git import ask_git
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options, names_in
 from bisect_deps.model.packages import Package
@@ -18,7 +19,7 @@ from bisect_deps.sides.finding.locks import project_folder
 from bisect_deps.sides.finding.own_requirements import own_requirements
 from bisect_deps.sides.finding.parts import Kind, groups_and_extras
 from bisect_deps.sides.projects import is_project_file, project_in
-from bisect_deps.sides.revisions import ask_git, copy_tree
+from bisect_deps.sides.revisions import copy_tree
 from bisect_deps.snapshots.projects import is_project
 
 # As in `-e .[test]` or `../common`.

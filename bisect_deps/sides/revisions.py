@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from datetime import datetime, timezone
 from pathlib import Path
 
+from bisect_deps.git import ask_git, git
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.revisions import Revision
 
 _LIST_OF_PACKAGES = re.compile(r"(.*\.lock|pylock.*\.toml|.*(requirements|constraints).*\.(txt|in))")
-# In a hook, these would point our commands in a copy back at the user's repository.
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 def revision_of(side: str) -> Revision | None:
@@ -24,10 +22,10 @@ def revision_of(side: str) -> Revision | None:
     if not name or name.startswith("-") or os.path.lexists(side):
         return None
     try:
-        commit = _git("rev-parse", "--verify", f"{name}^{{commit}}").strip()
-        root = Path(_git("rev-parse", "--show-toplevel").removesuffix("\n"))
+        commit = git("rev-parse", "--verify", f"{name}^{{commit}}").strip()
+        root = Path(git("rev-parse", "--show-toplevel").removesuffix("\n"))
         # Unlike `git diff`, this never rewrites the index. Each entry is `added<tab>removed<tab>path`.
-        entries = _git("diff-index", "--numstat", "--no-renames", "-z", commit, "--").split("\0")
+        entries = git("diff-index", "--numstat", "--no-renames", "-z", commit, "--").split("\0")
     except BisectError:
         return None
     changed = [entry.split("\t", 2)[2] for entry in entries if entry]
@@ -43,7 +41,7 @@ def commit_named(name: str) -> str | None:
 
 def date_of(commit: str) -> datetime:
     """Return when a commit was made or last rebased, which is when CI saw it."""
-    seconds, _ = _git("rev-list", "-1", "--timestamp", commit, "--").split()
+    seconds, _ = git("rev-list", "-1", "--timestamp", commit, "--").split()
     return datetime.fromtimestamp(int(seconds), timezone.utc)
 
 
@@ -54,10 +52,10 @@ def repository_root() -> Path | None:
 
 def copy_tree(revision: Revision, folder: Path) -> None:
     """Check the revision out in an empty folder. A clone leaves nothing in the user's .git, as a worktree would."""
-    _git("clone", "--quiet", "--shared", "--no-checkout", "--", str(revision.root), str(folder))
+    git("clone", "--quiet", "--shared", "--no-checkout", "--", str(revision.root), str(folder))
     if not ask_git("-C", str(folder), "cat-file", "-t", revision.commit):  # a shallow clone shares only its branches
-        _git("-C", str(folder), "fetch", "--quiet", "--depth=1", "origin", revision.commit)
-    _git("-C", str(folder), "-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--detach", revision.commit)
+        git("-C", str(folder), "fetch", "--quiet", "--depth=1", "origin", revision.commit)
+    git("-C", str(folder), "-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--detach", revision.commit)
 
 
 def folder_in_repository() -> str:
@@ -65,24 +63,5 @@ def folder_in_repository() -> str:
     return ask_git("rev-parse", "--show-prefix").removesuffix("\n")
 
 
-def ask_git(*arguments: str) -> str:
-    """Return what git prints. That is nothing if it fails, as it does outside a repository, or is not installed."""
-    try:
-        return _git(*arguments)
-    except BisectError:
-        return ""
-
-
 def _lists_packages(file: str, sides_file: str) -> bool:
     return os.path.basename(file) == os.path.basename(sides_file) or bool(_LIST_OF_PACKAGES.fullmatch(file))
-
-
-def _git(*arguments: str) -> str:
-    environ = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
-    try:
-        done = subprocess.run(["git", *arguments], env=environ, capture_output=True, check=False)
-    except OSError as error:
-        raise BisectError(f"git cannot be run: {error.strerror}") from None
-    if done.returncode != 0:
-        raise BisectError(f"git failed: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
+
+from bisect_deps.git import ask_git
 
 _COULD_BE_REF = re.compile(r"\w[\w./+-]*")
 
@@ -14,12 +15,3 @@ def names_file_or_branch(word: str) -> bool:
     if os.path.lexists(word):
         return True
     return bool(_COULD_BE_REF.fullmatch(word) and ask_git("rev-parse", "--verify", "--quiet", word))
-
-
-def ask_git(*arguments: str) -> str:
-    """Return what git prints, or nothing if it fails or is missing."""
-    try:
-        done = subprocess.run(["git", *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return os.fsdecode(done.stdout).strip()

@@ -18,7 +18,7 @@ OPTIONS = """
     --no-wheel-libs --by --quick --include-yanked --hold --together --jobs --gpus --gpus-per-trial --backend
     --state-dir --fresh --json --markdown --patch --pin-in --needed-by --apply --fix --relock --guard
     --package --all-packages --all-extras --all-groups --pre --whole-suite --remote
-    --lean --error
+    --lean --error --commits
 """
 KEYS = {
     "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched

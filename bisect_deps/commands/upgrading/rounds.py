@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from bisect_deps.commands.parts.backgrounds import Backgrounds
 from bisect_deps.commands.parts.conclusions import Conclusions
+from bisect_deps.commands.parts.explaining import Explainer
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.judges import judge_for
 from bisect_deps.commands.parts.sources import evidence_for, sources_for
@@ -62,6 +63,7 @@ class Rounds:
         self._make_judge = judge_for(invocation.options)
         self.trials = open_trials(invocation, groundwork, known, searched, self._make_judge)
         self._evidence = evidence_for(invocation, groundwork, self.trials)
+        self._explainer = Explainer(invocation, groundwork, self._evidence)
         self._sources = sources_for(invocation, groundwork, self.trials, self._evidence)
 
     def run(self) -> Ended:
@@ -90,8 +92,9 @@ class Rounds:
                 draft = self._holder(problem).hold(draft, conclusions.cases(answer))
                 problem = self._next_problem(draft)
             except (Rejected, BisectError) as error:  # which must not cost the user the culprits
-                return Ended(_stuck(answer, str(error)), culprits + conclusions.culprits(answer, None), draft)
-            culprits += conclusions.culprits_held_by(answer, draft.edits)
+                culprits += self._explainer.explained(conclusions.culprits(answer, None), answer)
+                return Ended(_stuck(answer, str(error)), culprits, draft)
+            culprits += self._explainer.explained(conclusions.culprits_held_by(answer, draft.edits), answer)
             if Tester(self.trials.scheduler, answer.judge).verdict(problem.sides.bad) is Verdict.PASS:
                 return Ended(answer, culprits, draft, problem.sides.bad)
         names = ", ".join(dict.fromkeys(culprit.package for culprit in culprits))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from bisect_deps.sides.revisions import ask_git, commit_named
+from bisect_deps.git import ask_git
+from bisect_deps.sides.revisions import commit_named
 
 # CI names the branch that a pull request aims at, which need not be the default one.
 _TARGET_BRANCH_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_DEFAULT_BRANCH")

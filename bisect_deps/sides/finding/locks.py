@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from bisect_deps.git import ask_git
 from bisect_deps.model.options import Options
-from bisect_deps.sides.revisions import ask_git, repository_root
+from bisect_deps.sides.revisions import repository_root
 from bisect_deps.snapshots.formats.requirements import is_generated
 from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.projects import is_project

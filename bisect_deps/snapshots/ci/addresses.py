@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
+from bisect_deps.git import ask_git
 from bisect_deps.model.errors import BisectError
 from bisect_deps.snapshots.ci.servers import GITHUB
-from bisect_deps.snapshots.words import ask_git, names_file_or_branch
+from bisect_deps.snapshots.words import names_file_or_branch
 
 LAST_GREEN = "last-green"
 _REPOSITORY = r"[\w-][\w.-]*/(?!\.+(?:/|$))[\w.-]+?"
@@ -87,7 +88,7 @@ def address_here() -> Address:
         site = os.environ.get("GITHUB_SERVER_URL") or f"https://{GITHUB}"
         return Address(Repository(site.rstrip("/"), name), os.environ.get("GITHUB_RUN_ID"))
     for remote in "upstream", "origin":  # a fork's own CI is often switched off
-        if url := _REMOTE.fullmatch(ask_git("remote", "get-url", remote)):
+        if url := _REMOTE.fullmatch(ask_git("remote", "get-url", remote).strip()):
             return Address(Repository(f"https://{url['web_host'] or url['ssh_host']}", url["name"]))
     raise BisectError(
         f"{LAST_GREEN} needs a repository: give a run's URL as BAD, run it in a clone, or set GITHUB_REPOSITORY"

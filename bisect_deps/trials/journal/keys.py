@@ -46,7 +46,8 @@ def plan_key(plan: Mix, installed: Installed) -> str:
     rows = []
     for package in sorted(plan.packages, key=_stored_name):
         file = package.file if package.is_built else None
-        rows.append([_stored_name(package), package.label, package.url, file, _fingerprint(package, installed)])
+        source = package.commit or package.url
+        rows.append([_stored_name(package), package.label, source, file, _fingerprint(package, installed)])
     return digest([rows, sorted(plan.winners), plan.wheel_libs])
 
 
