@@ -39,7 +39,7 @@ def tag_of(name: str, version: Version, tags: Iterable[str]) -> str | None:
     that names another does not count.
     """
     public = Version(version.public)
-    labelled = [(label, tag) for tag in sorted(tags) for label, found in _readings(tag) if found == public]
+    labelled = sorted({(label, tag) for tag in tags for label, found in _readings(tag) if found == public})
     own_name = _letters_of(name)
     named = [tag for label, tag in labelled if label == own_name]
     unnamed = [tag for label, tag in labelled if not label]

@@ -37,6 +37,7 @@ class FirstBad:
 
     commit: str
     edge: Edge
+    is_whole_branch: bool = False  # a merge, whose own commits could not be told apart
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class CommitSearch:
             halving = Halving(self.tester, CommitRoute(line, self._mix_of), self.boundary.signature)
             answer = self._halve(line, halving)
             if not isinstance(answer, FirstBad):
-                return proven or answer  # a merge is an answer too
+                return replace(proven, is_whole_branch=True) if proven else answer
             proven, failing = answer, answer.commit
             passing.append(line.commits[halving.low])
             if self.history.suspects(passing, failing) == {failing}:

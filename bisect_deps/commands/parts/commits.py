@@ -14,7 +14,7 @@ from bisect_deps.commits.clones import Clone, Repository
 from bisect_deps.commits.tags import repository_of, revision_of
 from bisect_deps.commits.weighing import weigh_commits
 from bisect_deps.model.errors import BisectError
-from bisect_deps.model.explanations import Commit
+from bisect_deps.model.explanations import Commit, short
 from bisect_deps.model.options import Options
 from bisect_deps.model.packages import Package
 from bisect_deps.model.repositories import commit_url, compare_url, repository_in
@@ -90,6 +90,9 @@ class CommitFinder:
             tags = {release.commit: release.revision for release in (good, bad)}
             self._note_no_commit(culprit, WhyNoCommit(culprit, history, tags, clone.subject_of).of(found))
             return culprit
+        if found.is_whole_branch:
+            note = f"commit {short(found.commit)} is a merge, and the commits that it brings could not be told apart"
+            self.invocation.announcer.note(note)
         commit = Commit(found.commit, clone.subject_of(found.commit), commit_url(clone.repository.url, found.commit))
         proof = [*culprit.proof, *proof_of_commit(found.edge, boundary, self.answer)]
         return replace(culprit, commit=commit, proof=proof)
