@@ -1,0 +1,1 @@
+print("Nothing here needs a linter's attention.")

@@ -1,0 +1,3 @@
+import markdown
+
+assert "<p>Notes</p>" in markdown.markdown("Notes\n\n<!-- draft -- >\nMore")

@@ -1,0 +1,4 @@
+import pyparsing
+
+keyword = pyparsing.Word(pyparsing.alphas).addParseAction(pyparsing.downcaseTokens)
+assert keyword.parseString("Basic")[0] == "basic"

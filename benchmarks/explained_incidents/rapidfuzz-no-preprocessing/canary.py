@@ -1,0 +1,3 @@
+from rapidfuzz import fuzz
+
+assert fuzz.WRatio("New York", "NEW YORK") == 100

@@ -1,0 +1,3 @@
+import sh
+
+assert sh.echo("ready").exit_code == 0
