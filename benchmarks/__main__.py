@@ -3,18 +3,21 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import honesty, runs, speed
+from benchmarks import explaining, honesty, runs, speed
+
+HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("--only", choices=["runs", "honesty", "speed"])
-parser.add_argument("--incidents", type=Path, default=Path(__file__).with_name("incidents"), help="a folder of cases")
+parser.add_argument("--only", choices=["runs", "explaining", "honesty", "speed"])
+parser.add_argument("--incidents", type=Path, help="a folder of cases, in place of a table's own")
 parser.add_argument("--searches", type=int, default=12_000)
 parser.add_argument("--plot", type=Path, help="where to draw the runs")
 
 if __name__ == "__main__":
     options = parser.parse_args()
     tables = {
-        "runs": lambda: runs.report(options.incidents, options.plot),
+        "runs": lambda: runs.report(options.incidents or HERE / "incidents", options.plot),
+        "explaining": lambda: explaining.report(options.incidents or HERE / "explained_incidents"),
         "honesty": lambda: honesty.report(options.searches),
         "speed": speed.report,
     }

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 import random
 import statistics
 import tempfile
@@ -14,6 +12,7 @@ from unittest import mock
 
 import bisect_deps
 from benchmarks.baselines import totals
+from benchmarks.cases import bisect_case, is_right, read_cases, wrong_answer
 from benchmarks.simulation import fails_with, simulate
 from benchmarks.worlds import World
 from bisect_deps.trials.run_evidence import RunEvidence
@@ -23,28 +22,16 @@ Row = dict[str, int]
 
 
 def _bisect(folder: Path, case: dict, state: str, blind: bool) -> bisect_deps.Result:
-    has_locks = (folder / "good.txt").exists() and not case.get("dates_only")
-    sides = ("good.txt", "bad.txt") if has_locks else (case["good_date"], case["bad_date"])
     with ExitStack() as stack:
-        stack.callback(os.chdir, os.getcwd())
-        os.chdir(folder)
         if blind:
             stack.enter_context(
                 mock.patch.multiple(RunEvidence, clues=lambda *_: {}, first_bad_looking=lambda *_: None)
             )
-        return bisect_deps.bisect(
-            *sides, canary=case["canary"], python=case["python"], requirements="requirements.in", state_dir=state
-        )
+        return bisect_case(folder, case, state)
 
 
-def _is_right(case: dict, result: bisect_deps.Result) -> bool:
-    found = {(each.package, each.first_bad) for each in result.culprits}
-    return result.fix_verified and found == {(each["package"], each.get("first_bad")) for each in case["culprits"]}
-
-
-def incident(folder: Path) -> tuple[Row, str]:
+def incident(folder: Path, case: dict) -> tuple[Row, str]:
     """Every trial counts as a run, whether it was run now, answered from the journal, or ended in its install."""
-    case = json.loads((folder / "case.json").read_text())
     with tempfile.TemporaryDirectory() as state:
         ours, blind = (_bisect(folder, case, state, each) for each in (False, True))
     steps, newer = {}, 0
@@ -54,8 +41,7 @@ def incident(folder: Path) -> tuple[Row, str]:
         newer += len(versions) > steps[culprit.package] + 1
     row = {"bisect-deps": len(ours.trials), "without evidence": len(blind.trials)}
     row |= totals([change.package for change in ours.changes], steps, newer) if steps else {}
-    named = ", ".join(f"{each.package} {each.first_bad}" for each in ours.culprits) or ours.reason
-    verdict = "right" if _is_right(case, ours) and _is_right(case, blind) else f"WRONG: {named}"
+    verdict = "right" if is_right(case, ours) and is_right(case, blind) else wrong_answer(ours)
     counts = " | ".join(str(row.get(method, "")) for method in METHODS)
     return row, f"| {folder.name} | {len(ours.changes)} | {counts} | {verdict} |"
 
@@ -95,8 +81,8 @@ def report(incidents: Path, picture: Path | None) -> Iterable[str]:
     yield f"| Case | Changes | {' | '.join(METHODS)} | Answer |"
     yield "|---" * (len(METHODS) + 3) + "|"
     rows = {}
-    for case in sorted(incidents.resolve().glob("*/case.json")):
-        rows[case.parent.name], line = incident(case.parent)
+    for folder, case in read_cases(incidents).items():
+        rows[folder.name], line = incident(folder, case)
         yield line
     if rows:
         yield summary("Incidents", "", rows.values())
