@@ -120,8 +120,13 @@ class Backgrounds:
         contents = self.store.fetch([package]).get(package)
         if not isinstance(contents, Contents):
             return []
-        urls = []
-        for entry in contents.metadata.get_all("Project-URL") or []:
-            label, _, url = str(entry).partition(",")
-            urls.append((label, url.strip()))
-        return [*urls, ("Homepage", str(contents.metadata["Home-page"]).strip())]
+        return project_urls(contents)
+
+
+def project_urls(contents: Contents) -> list[tuple[str, str]]:
+    """Return each URL in a release's metadata, after its label."""
+    urls = []
+    for entry in contents.metadata.get_all("Project-URL") or []:
+        label, _, url = str(entry).partition(",")
+        urls.append((label, url.strip()))
+    return [*urls, ("Homepage", str(contents.metadata["Home-page"]).strip())]

@@ -1,0 +1,161 @@
+"""Picks the changelog's entry that speaks of a failure. A wrong quote misleads, so a weak match gives none."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bisect_deps.evidence.changelogs.entries import Entry, entries_in
+from bisect_deps.evidence.changelogs.sections import Section
+from bisect_deps.evidence.symbols import SearchTerms
+from bisect_deps.model.explanations import ChangelogEntry, Hunk
+
+# What an entry gains by each thing that it mentions.
+_MISSING_NAME = 4.0
+_CHANGED_FUNCTION = 3.0  # in the most telling hunk
+_OTHER_NAME = 2.0
+_WORD = 1.0
+_SOUNDS_BREAKING = 1.0
+_CONVINCING = 4.0
+
+_FEW_ENTRIES = 3  # what more entries than these mention tells them apart less
+_MOST_ENTRIES = 5000
+_MOST_OF_A_MESSAGE = 600  # characters
+_SHORT_SECTION = 300  # characters, which are quoted whole
+_LONGEST_QUOTE = 400
+_LONGEST_LEAD = 160
+_STEM = 6  # letters, so that "validate" meets "validation"
+
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_SPELT_AS_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]|[a-z]\d")
+_SET_AS_CODE = re.compile(r"`[^`]+`|\w+(?:\.\w+)+|\w+[(=]|['\"]\w+['\"]")
+_LINK_OR_PATH = re.compile(r"<?\b\w+://[^\s>)]+>?|(?<![\w.])/[\w.-]+/\S+")
+_HUNK_HEADER = re.compile(r"^@@ [^@]*@@ (\S+)", re.MULTILINE)
+_BREAKING = re.compile(r"\b(?:remov|drop|renam|delet|moved|no longer|break|incompatib|expired|now raise)", re.I)
+# An entry that stands for all the names that went, and gives none.
+_CLEARS_OUT = re.compile(r"(?:remove|drop)\w* (?:all |previously |long[ -])*deprecated (?:code|apis?|features)\.", re.I)
+# The interpreter's wording, and words that any sentence may have.
+_EMPTY_WORDS = frozenset(
+    """
+    about after also argument arguments attribute been before call called cannot class could does error expected failed
+    file from function have import instead into keyword method missing module more must name named none object only
+    package please positional python required self should some such takes than that their then there these this type
+    unexpected used using value version were when which while will with would your
+    """.split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class _Mentions:
+    """What a text holds, in the forms by which two texts are compared."""
+
+    names: frozenset[str]  # those that are spelt or marked as code
+    stems: frozenset[str]
+
+    @classmethod
+    def of(cls, text: str) -> _Mentions:
+        text = _LINK_OR_PATH.sub(" ", text)
+        words = _NAME.findall(text)
+        names = {word for word in words if _SPELT_AS_CODE.search(word)}
+        names.update(_NAME.findall(" ".join(_SET_AS_CODE.findall(text))))
+        plain = {word.lower() for word in words if word.isalpha() and len(word) > 3} - _EMPTY_WORDS
+        return cls(frozenset(names), frozenset(word.removesuffix("s")[:_STEM] for word in plain))
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What an entry may speak of."""
+
+    terms: SearchTerms
+    message: str
+    hunks: Sequence[Hunk] = ()
+    own_names: Sequence[str] = ()  # of the package and its top modules, which any entry may mention
+
+
+def matching_entry(sections: Sequence[Section], failure: Failure) -> ChangelogEntry | None:
+    """Return the entry that matches best, if that convinces. Of equals, the first stands."""
+    found = [(section.file, entry) for section in sections for entry in entries_in(section.lines)][:_MOST_ENTRIES]
+    if not found:
+        return None
+    scores = _scores([entry for _, entry in found], failure)
+    if max(scores) < _CONVINCING:
+        return None
+    file, entry = found[scores.index(max(scores))]
+    return ChangelogEntry(file, _quoted(entry, failure))
+
+
+def whole_if_short(sections: Sequence[Section]) -> ChangelogEntry | None:
+    """Return all that one file says of the releases, where that is only a few lines."""
+    by_file: dict[str, list[str]] = {}
+    for section in sections:
+        by_file.setdefault(section.file, []).extend(entry.text for entry in entries_in(section.lines))
+    file = max(by_file, key=lambda file: len(by_file[file]), default=None)
+    if file is None:
+        return None
+    texts = [text for text in by_file[file] if not re.match(r"\W*released?\b.{0,30}\d{4}", text, re.IGNORECASE)]
+    if not texts or len(texts) > _FEW_ENTRIES or sum(map(len, texts)) > _SHORT_SECTION:
+        return None
+    return ChangelogEntry(file, "\n".join(texts))
+
+
+def _scores(entries: Sequence[Entry], failure: Failure) -> list[float]:
+    mentions = [_Mentions.of(entry.text[: 10 * _LONGEST_QUOTE]) for entry in entries]
+    weights = _weights_of_names(failure)
+    stems = _Mentions.of(failure.message[:_MOST_OF_A_MESSAGE]).stems - _Mentions.of(" ".join(failure.own_names)).stems
+    scores = [0.0] * len(entries)
+    for name, weight in weights.items():
+        _share(weight, [name in each.names for each in mentions], scores)
+    for stem in sorted(stems):
+        _share(_WORD, [stem in each.stems for each in mentions], scores)
+    lost_a_member = any(member.partition(".")[0] in failure.own_names for member in failure.terms.members)
+    for position, entry in enumerate(entries):
+        if lost_a_member and _CLEARS_OUT.match(entry.text):
+            scores[position] = max(scores[position], _CONVINCING - _SOUNDS_BREAKING)
+        if _BREAKING.search(f"{entry.heading} {entry.lead} {entry.text}"):
+            scores[position] += _SOUNDS_BREAKING
+    return scores
+
+
+def _share(weight: float, is_in_entry: Sequence[bool], scores: list[float]) -> None:
+    """Add a term's weight to each entry that has it, or a part where many have."""
+    weight *= min(1.0, _FEW_ENTRIES / max(sum(is_in_entry), 1)) ** 0.5
+    for position, has_it in enumerate(is_in_entry):
+        if has_it:
+            scores[position] += weight
+
+
+def _weights_of_names(failure: Failure) -> dict[str, float]:
+    """Weigh the names of the failure. A later line outranks an earlier one."""
+    in_message = [name for name in _Mentions.of(failure.message[:_MOST_OF_A_MESSAGE]).names if len(name) > 2]
+    weights = dict.fromkeys(sorted(in_message), _WORD)
+    weights |= dict.fromkeys(filter(_SPELT_AS_CODE.search, sorted(in_message)), _OTHER_NAME)
+    weights |= dict.fromkeys([*failure.terms.subjects, *_changed_functions(failure.hunks)], _OTHER_NAME)
+    weights |= dict.fromkeys(_changed_functions(failure.hunks[:1]), _CHANGED_FUNCTION)
+    for name in ["__init__", *failure.own_names]:
+        weights.pop(name, None)
+    return weights | dict.fromkeys(_missing_names(failure), _MISSING_NAME)
+
+
+def _missing_names(failure: Failure) -> list[str]:
+    return [name.rpartition(".")[2] for name in failure.terms.missing]
+
+
+def _changed_functions(hunks: Sequence[Hunk]) -> Iterator[str]:
+    """Yield the name of each function that changed. A special method goes by its class."""
+    for hunk in hunks:
+        for qualified in _HUNK_HEADER.findall(hunk.diff):
+            yield from [part for part in qualified.split(".") if not part.startswith("__")][-1:]
+
+
+def _quoted(entry: Entry, failure: Failure) -> str:
+    text = entry.text
+    places = [text.find(name) for name in _missing_names(failure) if name in text]
+    if places and min(places) > _LONGEST_QUOTE - _LONGEST_LEAD and len(text) > _LONGEST_QUOTE:
+        opening = textwrap.shorten(text, _LONGEST_LEAD, placeholder=" ...")
+        text = f"{opening} {text[text.rfind(' ', 0, min(places)) + 1 :]}"  # so that the name is not clipped away
+    text = textwrap.shorten(text, _LONGEST_QUOTE, placeholder=" ...")
+    if entry.lead:
+        return f"{textwrap.shorten(entry.lead, _LONGEST_LEAD, placeholder=' ...')}\n- {text}"
+    return text

@@ -1,0 +1,36 @@
+from dataclasses import replace
+
+from bisect_deps.model.explanations import Commit, Hunk
+from bisect_deps.model.packages import Change, ChangeKind, Package
+from bisect_deps.model.results import Culprit, Outcome, Result
+from bisect_deps.report import reproducer
+from bisect_deps.report.bug_report import bug_report
+from bisect_deps.report.markup import fenced
+
+CULPRIT = Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", "Error: broken", last_good="1.0", first_bad="1.1")
+RESULT = Result(Outcome.FOUND, command="bisect-deps good bad")
+
+
+def test_the_report_has_the_commit_the_script_and_the_best_hunk():
+    hunks = [Hunk("lib/a.py", "-best", ""), Hunk("lib/b.py", "-second", "")]
+    culprit = replace(CULPRIT, what_changed=hunks, commit=Commit("abc", "Thank @you", None), reproducer="import lib\n")
+    report = bug_report(culprit, RESULT)
+    parts = ["lib 1.1 fails where 1.0 works", "abc, `Thank @you`", "\nimport lib\n", "not proven", "-best", "good bad"]
+    assert [part for part in parts if part not in report] == []
+    assert "-second" not in report
+
+
+def test_the_longest_script_stays_whole_and_the_hunk_gives_way():
+    script = "x" * reproducer.LONGEST
+    hunk = Hunk("lib/a.py", f"-{'y' * 100}\n" * 100, "")
+    report = bug_report(replace(CULPRIT, error="e" * 9000, reproducer=script, what_changed=[hunk]), RESULT)
+    assert script in report
+    assert "likely cause" not in report
+    assert report in fenced(report)
+
+
+def test_the_script_names_the_companions_to_move():
+    changes = [Change(Package(name, "1"), Package(name, "2")) for name in ("lib", "core")]
+    changes.append(Change(None, Package("new", "1")))
+    script = reproducer.Reproducer("import lib", "3.12", [change.bad for change in changes], changes).script()
+    assert "put in lib==1, core==1, and take out new." in script
