@@ -43,9 +43,11 @@ def uv_run(script):
     return subprocess.run([find_uv_bin(), "run", "-p", sys.executable, script], capture_output=True, text=True)
 
 
-def test_a_culprit_gets_its_changelog_a_comparison_and_a_script_that_reproduces(lost_name, index, monkeypatch):
+def test_a_culprit_gets_its_changelog_a_comparison_and_a_script(lost_name, index, monkeypatch, tmp_path):
     index.login = "me:hunter22"
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url.replace("://", f"://{index.login}@"))
+    index.save(tmp_path / "wheels")  # pip's own folder, which is asked last, has the same releases
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
     culprit = lost_name.culprit(USES_OLD_NAME, lean=True)
     assert culprit.changelog == ChangelogEntry("NEWS.md", "Remove `old_name`.")
     assert culprit.links["compare"] == "https://github.com/acme/lib/compare/v1.0...v1.1"

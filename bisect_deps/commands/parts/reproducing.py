@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisect_deps.commands.parts.invocation import Invocation
@@ -12,7 +12,7 @@ from bisect_deps.commands.parts.release_pages import release_page
 from bisect_deps.commands.parts.trials import Groundwork
 from bisect_deps.evidence.lone_scripts import LoneScript, lone_script
 from bisect_deps.model.observations import Stage
-from bisect_deps.model.packages import Key, Mix, Need, Package
+from bisect_deps.model.packages import Indexes, Key, Mix, Need, Package
 from bisect_deps.redaction import without_login
 from bisect_deps.report.reproducer import Reproducer
 from bisect_deps.search.boundaries import Boundary
@@ -108,8 +108,11 @@ class Reproducing:
             return False
         releases = self.groundwork.resolver.releases
         indexes = releases.uv.access.indexes_for(package.indexes, package.name)
-        if indexes.no_index or indexes.extra_index_urls or indexes.last_resorts or indexes.find_links:
+        if indexes.no_index or indexes.extra_index_urls or indexes.find_links:  # these may outrank the main one
             return release_page(package, releases) is not None
+        if indexes.last_resorts:
+            main_alone = Indexes(indexes.index_url or releases.uv.default_index, exclusive=True)
+            return bool(releases.files_of(replace(package, indexes=main_alone)))
         return True
 
     def _index_of(self, package: Package) -> str:

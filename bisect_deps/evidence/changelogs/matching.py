@@ -30,7 +30,7 @@ _STEM = 6  # letters, so that "validate" meets "validation"
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _SPELT_AS_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]|[a-z]\d")
-_SET_AS_CODE = re.compile(r"`[^`]+`|\w+(?:\.\w+)+|\w+[(=]|['\"]\w+['\"]")
+_SET_AS_CODE = re.compile(r"`[^`]+`|\b\w+(?:\.\w+)+|\b\w+[(=]|['\"]\w+['\"]")
 _LINK_OR_PATH = re.compile(r"<?\b\w+://[^\s>)]+>?|(?<![\w.])/[\w.-]+/\S+")
 _HUNK_HEADER = re.compile(r"^@@ [^@]*@@ (\S+)", re.MULTILINE)
 _BREAKING = re.compile(r"\b(?:remov|drop|renam|delet|moved|no longer|break|incompatib|expired|now raise)", re.I)

@@ -16,7 +16,9 @@ _MOST_RELEASES_SINCE = 15  # a linked tag, for it to show how the project tags n
 _FIRST_YEAR = 2000
 
 _TAG = re.compile(r"(?P<prefix>(?:[A-Za-z][\w/-]*?[-_/])?[vV]?)(?P<version>\d+(?:(?P<dot>[._])\d+)+\w*)")
-_PAGE_OF_A_TAG = r"/(?:-/)?(?:compare|releases/tag|tags|tree|blob|src/tag|archive(?:/refs/tags)?|tarball)/([\w.%-]+)"
+_PAGE_OF_A_TAG = (
+    r"/(?:-/)?(?:compare|releases/tag|tags|tree|blob|src/tag|archive(?:/refs/tags)?|tarball)/([\w.%-]{1,99})"
+)
 _ARCHIVE_SUFFIX = re.compile(r"\.(?:tar\.gz|zip)$")
 
 _SETTINGS_FILE = re.compile(
