@@ -39,7 +39,8 @@ def on_terminal(culprit: Culprit) -> Iterator[Text]:
     for remark in _remarks(culprit, quote=_on_one_line):
         yield styled(f"  {remark}")
     if compare := culprit.links.get("compare"):
-        yield styled(f"  All changes: {compare}", "dim")
+        label = "All changes" if culprit.commit else "All changes (the tags' names are a guess)"
+        yield styled(f"  {label}: {compare}", "dim")
     yield blank_line()
 
 

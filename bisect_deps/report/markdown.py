@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 
 from bisect_deps.model.results import (
     CheckedPin,
-    Consumer,
     Culprit,
     Fix,
     Machine,
@@ -20,6 +19,7 @@ from bisect_deps.model.results import (
     Upgrade,
 )
 from bisect_deps.report import explanations, fixes, upgrades, words
+from bisect_deps.report.bug_report import bug_report, is_worth_reporting
 from bisect_deps.report.markup import MOST_ROWS, bullets, code, code_cell, fenced, link, prose, table
 from bisect_deps.report.text import counted
 
@@ -66,7 +66,7 @@ def _result(result: Result) -> Iterator[str]:
         yield "### Notes"
         yield bullets([code(remark) for remark in remarks])
     for culprit in result.culprits:
-        if _is_worth_reporting(culprit):
+        if is_worth_reporting(culprit):
             yield _folded_bug_report(culprit, result)
 
 
@@ -200,35 +200,10 @@ def _machine(machine: Machine) -> str:
     return prose(f"{text}.")
 
 
-def _is_worth_reporting(culprit: Culprit) -> bool:
-    """Tell whether the package's authors can be shown two releases, and have not fixed the fault yet."""
-    return bool(culprit.named_release and culprit.last_good and not culprit.fixed_in and not culprit.behind)
-
-
 def _folded_bug_report(culprit: Culprit, result: Result) -> str:
     summary = f"A bug report for {prose(culprit.package)}"
-    report = fenced(_bug_report(culprit, result))
+    report = fenced(bug_report(culprit, result))
     return f"<details><summary>{summary}</summary>\n\n{report}\n\n</details>"
-
-
-def _bug_report(culprit: Culprit, result: Result) -> str:
-    """Write plain text that the user can send to the package's authors."""
-    headline = f"{culprit.package} {culprit.named_release} fails where {culprit.last_good} works"
-    if result.machine:
-        headline += f" on Python {result.machine.python}"
-    lines = [f"{headline}:", "", f"    {culprit.named_error}", ""]
-    if culprit.consumer:
-        lines.append(f"It shows through {_consumer(culprit.consumer)}")
-    moved = ", ".join([culprit.package, *culprit.moves_with])
-    lines.append(f"Only this differs between the two runs: {moved}.")
-    if result.command:
-        lines.append(f"Found with: {result.command}")
-    return "\n".join(lines)
-
-
-def _consumer(consumer: Consumer) -> str:
-    parts = [consumer.package, consumer.version, consumer.file]
-    return " ".join(part for part in parts if part)
 
 
 def _recheck(recheck: Recheck) -> Iterator[str]:

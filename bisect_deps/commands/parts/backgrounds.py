@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from bisect_deps.commands.parts.project_urls import project_urls
 from bisect_deps.commands.parts.release_pages import release_page
 from bisect_deps.evidence.failures import failed_tests
 from bisect_deps.evidence.names import PACKAGES_FOLDER
 from bisect_deps.index.releases import Releases
-from bisect_deps.installs.contents import Contents
 from bisect_deps.installs.metadata import Requirements
 from bisect_deps.installs.store import Store
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import Change, ChangeKind, Key, Package, Release, normalise
+from bisect_deps.model.packages import Change, ChangeKind, Key, Release, normalise
 from bisect_deps.model.releases import release_of
 from bisect_deps.model.results import Consumer
 from bisect_deps.model.sides import Sides
@@ -53,7 +53,7 @@ class Backgrounds:
             published=self._published(cause.change, releases),
             required_by=self.required_by(cause.key),
             consumer=consumer,
-            project_urls=self._project_urls(cause.change.either),
+            project_urls=project_urls(cause.change.either, self.store),
             page=release_page(cause.change.bad, self.releases) if cause.change.bad else None,
             used_at=self._used_at(cause),
             lost_name=next(iter(failed.terms.missing), None),
@@ -115,18 +115,3 @@ class Backgrounds:
             if path.resolve().is_relative_to(root):
                 return path.resolve().relative_to(root).as_posix()
         return None
-
-    def _project_urls(self, package: Package) -> list[tuple[str, str]]:
-        contents = self.store.fetch([package]).get(package)
-        if not isinstance(contents, Contents):
-            return []
-        return project_urls(contents)
-
-
-def project_urls(contents: Contents) -> list[tuple[str, str]]:
-    """Return each URL in a release's metadata, after its label."""
-    urls = []
-    for entry in contents.metadata.get_all("Project-URL") or []:
-        label, _, url = str(entry).partition(",")
-        urls.append((label, url.strip()))
-    return [*urls, ("Homepage", str(contents.metadata["Home-page"]).strip())]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from packaging.version import Version
 
-from bisect_deps.commands.parts.backgrounds import project_urls
+from bisect_deps.commands.parts.project_urls import urls_in
 from bisect_deps.evidence.changelogs.matching import Failure, matching_entry, whole_if_short
 from bisect_deps.evidence.changelogs.sections import Section, may_be_about, sections_in
 from bisect_deps.evidence.changelogs.tags import Published, holds_settings, likeliest_spelling, linked_spelling
@@ -42,7 +42,7 @@ class ReleaseTexts:
 
     def comparison(self) -> str | None:
         """Return the link that compares the two releases' tags, as far as their spelling can be inferred."""
-        repository = repository_in(project_urls(self.contents))
+        repository = repository_in(urls_in(self.contents))
         if not repository or not compare_url(repository, "old", "new"):
             return None
         spelling = linked_spelling(self._published(repository, self._wheel))
