@@ -15,7 +15,7 @@ from bisect_deps.model.functions import MODULE_BODY, Function
 
 _MOST_BYTES_OF_A_FILE = 1 << 20
 _MOST_FILES_KEPT_PARSED = 128
-_NAMES_A_RELEASE = re.compile(r"_*(version(_info|_tuple)?|(git_)?revision|commit_id|copyright)_*", re.IGNORECASE)
+NAMES_A_RELEASE = re.compile(r"_*(version(_info|_tuple)?|(git_)?revision|commit_id|copyright)_*", re.IGNORECASE)
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -37,7 +37,7 @@ def changed_functions(old: Listing, new: Listing, functions: Iterable[Function])
         before, after = code_of(old, function), code_of(new, function)
         if before is None or after is None:
             continue
-        if _without_versions(before, versions) != _without_versions(after, versions):
+        if without_versions(before, versions) != without_versions(after, versions):
             yield FunctionChange(function, before, after)
 
 
@@ -52,7 +52,7 @@ def code_of(listing: Listing, function: Function) -> str | None:
         return None
 
 
-def _without_versions(code: str, versions: Iterable[str]) -> str:
+def without_versions(code: str, versions: Iterable[str]) -> str:
     """Blank out the releases' own versions inside strings. The same digits as a number are code."""
     either = "|".join(re.escape(version) for version in versions if version)
     if not either:
@@ -73,11 +73,17 @@ def _parsed(listing: Listing, path: str) -> _Module | None:
     source = listing.read(path, _MOST_BYTES_OF_A_FILE)
     if source is None or len(source) == _MOST_BYTES_OF_A_FILE:
         return None
+    tree = parse(source)
+    return _Module(tree) if tree else None
+
+
+def parse(source: str | bytes) -> ast.Module | None:
+    """Return None for code that our Python cannot read. It may be written for a newer one."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about escapes in its strings
-            return _Module(ast.parse(source))
-    except (SyntaxError, ValueError):  # it may be written for a newer Python than ours
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the parser's own stack may overflow
         return None
 
 
@@ -92,11 +98,11 @@ class _Module:
 
     def code_of(self, name: str) -> str:
         if name == MODULE_BODY:
-            return _as_text(self._tree)
+            return plain_code(self._tree)
         definitions = self._definitions.get(name, [])
         read = {constant for definition in definitions for constant in _names_read(definition, name)}
         constants = [statement for constant in sorted(read) for statement in self._constants.get(constant, ())]
-        return "\n".join(_as_text(statement) for statement in [*constants, *definitions])
+        return "\n".join(plain_code(statement) for statement in [*constants, *definitions])
 
     def _take_apart(self, node: ast.AST, prefix: str) -> None:
         """Move the functions out of the tree, and drop what only names the release."""
@@ -106,7 +112,7 @@ class _Module:
                 targets = _assigned_names(child)
                 if isinstance(child, _Definition):
                     self._definitions[prefix + child.name].append(child)
-                elif not any(_NAMES_A_RELEASE.fullmatch(target) for target in targets):
+                elif not any(NAMES_A_RELEASE.fullmatch(target) for target in targets):
                     rest.append(child)
                     for target in targets:
                         self._constants[prefix + target].append(child)
@@ -135,7 +141,8 @@ def _names_read(definition: ast.AST, name: str) -> Iterator[str]:
             yield f"{owner}.{node.attr}"
 
 
-def _as_text(node: ast.AST) -> str:
+def plain_code(node: ast.AST) -> str:
+    """Return the code in one layout, without docstrings and annotations. The node loses those too."""
     return ast.unparse(_Simplifier().visit(node))
 
 

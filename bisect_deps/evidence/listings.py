@@ -27,4 +27,7 @@ class Listing(Protocol):
     def read(self, path: str, limit: int) -> bytes | None:
         """Return up to `limit` bytes from the start of a file, or None if it cannot be read."""
 
+    def recorded_digest(self, path: str) -> str:
+        """Return the digest that the release itself gives for one of its files, or ""."""
+
     def __hash__(self) -> int: ...

@@ -12,7 +12,7 @@ from bisect_deps.evidence.listings import Listing
 from bisect_deps.evidence.runs import FailedRun, RunWithFiles
 from bisect_deps.evidence.suspects import Evidence, Suspect
 
-_LIBRARY = re.compile(r"\.(?:so[.\d]*|dylib|pyd)$")
+LIBRARY_FILE = re.compile(r"\.(?:so[.\d]*|dylib|pyd)$")
 _QUOTED = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _DEATH = re.compile(r"(?i)signal|SIG(?:SEGV|ABRT|BUS|ILL|FPE)|crash|died|terminated|-(?:6|11)\b|\b13[49]\b")
 _LAST_ORDINARY_EXIT_CODE = 128  # a shell reports a signal as a higher one
@@ -64,17 +64,17 @@ def _place_of(dump: Dump) -> list[str]:
 
 def changed_data(suspect: Suspect, evidence: Evidence) -> Iterator[str]:
     """Yield its data files that were opened, and that differ between the sides."""
-    return (path for path in _opened(suspect, evidence) if not _LIBRARY.search(path) and _differs(suspect, path))
+    return (path for path in _opened(suspect, evidence) if not LIBRARY_FILE.search(path) and _differs(suspect, path))
 
 
 def changed_libraries(suspect: Suspect, evidence: Evidence) -> Iterator[str]:
     """Yield its shared libraries that were opened, and that differ between the sides."""
-    return (path for path in _opened(suspect, evidence) if _LIBRARY.search(path) and _differs(suspect, path))
+    return (path for path in _opened(suspect, evidence) if LIBRARY_FILE.search(path) and _differs(suspect, path))
 
 
 def changed_phrase(suspect: Suspect, evidence: Evidence) -> tuple[str, str] | None:
     """Return an opened data file, and words that the error or the canary quotes and only one side's file holds."""
-    phrases = _quoted_in(f"{evidence.failed.message}\n{evidence.canary_source}")
+    phrases = quoted_in(f"{evidence.failed.message}\n{evidence.canary_source}")
     for path in changed_data(suspect, evidence):
         before, after = _start_of(suspect.before, path), _start_of(suspect.after, path)
         if before is None or after is None:
@@ -118,6 +118,6 @@ def _start_of(listing: Listing | None, path: str) -> bytes | None:
     return listing.read(path, _MOST_BYTES_COMPARED)
 
 
-def _quoted_in(text: str) -> list[str]:
+def quoted_in(text: str) -> list[str]:
     quoted = dict.fromkeys(double or single for double, single in _QUOTED.findall(text))
     return [phrase for phrase in quoted if len(phrase) >= _SHORTEST_PHRASE][:_MOST_PHRASES]

@@ -41,7 +41,7 @@ _SUBJECT = re.compile(
     re.VERBOSE,
 )
 # The interpreter's own wording, which many packages imitate.
-_STOCK_WORDING = re.compile(
+STOCK_WORDING = re.compile(
     r"has no attribute|cannot import name|No module named|keyword argument|positional argument|is not (defined|\w+able)"
     r"|unsupported operand|cannot open shared object|undefined symbol"
 )
@@ -102,7 +102,7 @@ def _subjects(text: str) -> Iterator[str]:
 def _phrases(messages: Iterable[str]) -> Iterator[str]:
     """Yield each message's longest stretch of prose, which is the part least likely to have been formatted in."""
     for message in messages:
-        if _STOCK_WORDING.search(message):
+        if STOCK_WORDING.search(message):
             continue
         longest = max(_NOT_PROSE.split(message), key=len)
         phrase = longest.strip(" ,-")[:_LONGEST_PHRASE]
@@ -160,7 +160,7 @@ def count_symbols(listing: Listing | None, terms: SearchTerms) -> Counter[Symbol
             counts[Symbol(SymbolKind.MEMBER, member)] += _count_member(member, module, source)
         for name in names:
             if name.encode() in source:
-                counts[Symbol(SymbolKind.MENTION, name)] += _count_mentions(name.encode(), source)
+                counts[Symbol(SymbolKind.MENTION, name)] += count_mentions(name.encode(), source)
                 counts[Symbol(SymbolKind.DEFINITION, name)] += _count_definitions(name.encode(), source)
         counts.update(Symbol(SymbolKind.PHRASE, phrase) for phrase in terms.phrases if phrase.encode() in source)
     return counts
@@ -169,7 +169,7 @@ def count_symbols(listing: Listing | None, terms: SearchTerms) -> Counter[Symbol
 def _count_member(member: str, module: str, source: bytes) -> int:
     home, _, name = member.rpartition(".")
     if module == home:
-        return min(_count_mentions(name.encode(), source), 1)
+        return min(count_mentions(name.encode(), source), 1)
     if module.startswith(f"{home}."):  # the package may take it from there with a `*`
         return _count_definitions(name.encode(), source)
     return 0
@@ -180,7 +180,7 @@ def _unqualified(name: str) -> str:
 
 
 # These patterns start with the name and then look behind it, since `re` finds a literal start far faster.
-def _count_mentions(name: bytes, source: bytes) -> int:
+def count_mentions(name: bytes, source: bytes) -> int:
     return len(re.findall(rb"%b(?<!\w%b)\b" % (name, name), source))
 
 

@@ -111,6 +111,9 @@ class Contents:
         except OSError:
             return None
 
+    def recorded_digest(self, path: str) -> str:
+        return self.files[path]
+
     def digest(self, path: str) -> str:
         """Return the SHA-256 of one of its files: the recorded one, if there is one."""
         recorded = self.files[path]

@@ -10,6 +10,7 @@ from bisect_deps.evidence.adapting import Reliance, locate_adapted
 from bisect_deps.evidence.changed_code import locate_changed_code
 from bisect_deps.evidence.clues import find_clues
 from bisect_deps.evidence.consumers import consumers_frame, find_consumer, may_use
+from bisect_deps.evidence.explaining import Explanation, Failure, explain
 from bisect_deps.evidence.failures import Frame
 from bisect_deps.evidence.later_releases import is_still_lost
 from bisect_deps.evidence.locating import locate
@@ -58,7 +59,7 @@ class RunEvidence:
         evidence = Evidence(
             failed=self.failed_run(failing, target),
             good=RunWithFiles(self.log.last(sides.good), self.planner.contents(sides.good)),
-            canary_source=_canary_source(self.canary),
+            canary_source=canary_source(self.canary),
             requirements_of=requirements_of,
         )
         return {change.key: find_clues(change, evidence) for change in changes}
@@ -130,6 +131,23 @@ class RunEvidence:
                 queue += new
         return found
 
+    def explanation(self, passing: Mix, failing: Mix, target: Signature, changes: Sequence[Change]) -> Explanation:
+        """Return what, in the files of these changes between the two mixes, explains the failure."""
+        self.listener.working(f"comparing releases of {changes[0].key.name}")
+        pairs = []
+        for change in changes:
+            if change.good and change.bad:
+                old, new = self._files_of(change.good, passing), self._files_of(change.bad, failing)
+                if old and new:
+                    pairs.append((old, new))
+        failure = Failure(self.failed_run(failing, target), self.log.last(passing), canary_source(self.canary))
+        return explain(failure, pairs)
+
+    def _files_of(self, package: Package, mix: Mix) -> Contents | None:
+        if package.builds:  # only the build has had it so far
+            return self._fetch(replace(package, builds=None))
+        return self.planner.contents(mix).get(package.name)
+
     def _fetch(self, package: Package) -> Contents | None:
         fetched = self.store.fetch([package]).get(package)
         return fetched if isinstance(fetched, Contents) else None
@@ -146,7 +164,7 @@ class RunEvidence:
         return FailedRun(seen, self.planner.contents(failing), self.stdlib, usual)
 
 
-def _canary_source(command: str) -> str:
+def canary_source(command: str) -> str:
     """Return the command, followed by the scripts that it names."""
     texts = [command]
     for path in named_paths(command):

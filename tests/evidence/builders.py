@@ -17,6 +17,9 @@ class Files:
         self.top_modules = [module for module in self.modules if module.rpartition(".")[0] not in self.modules]
         self.reads = []
 
+    def recorded_digest(self, path):
+        return ""
+
     def read(self, path, limit):
         self.reads.append(path)
         if self.files[path] is None:

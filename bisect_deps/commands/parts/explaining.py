@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import Groundwork
+from bisect_deps.model.errors import BisectError
 from bisect_deps.model.results import Culprit
 from bisect_deps.search.answers import Answer
 from bisect_deps.search.boundaries import Boundary, boundaries
@@ -17,6 +18,7 @@ class Explainer:
     invocation: Invocation
     groundwork: Groundwork
     evidence: RunEvidence
+    names: dict[str, list[str]] = field(default_factory=dict)  # by culprit, the identifiers that its hunks are about
 
     def explained(self, culprits: list[Culprit], answer: Answer) -> list[Culprit]:
         found = boundaries(answer)
@@ -28,4 +30,13 @@ class Explainer:
         return explained
 
     def _explain(self, culprit: Culprit, boundary: Boundary) -> Culprit:
-        return culprit
+        return self._with_hunks(culprit, boundary)
+
+    def _with_hunks(self, culprit: Culprit, boundary: Boundary) -> Culprit:
+        edge, changes = boundary.edge, [boundary.change, *boundary.companions]
+        try:
+            found = self.evidence.explanation(edge.passing, edge.failing, boundary.signature, changes)
+        except (BisectError, RecursionError):  # a download or odd code must not cost the proven answer
+            return culprit
+        self.names[culprit.package] = found.names
+        return replace(culprit, what_changed=found.hunks, moved=found.moved, deprecation=found.deprecation)

@@ -1,0 +1,122 @@
+"""What a failure gives the rules to go by: its frames, its names and its words."""
+
+from __future__ import annotations
+
+import builtins
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from bisect_deps.evidence.explaining.releases import Releases, is_noise
+from bisect_deps.evidence.failures import Frame
+from bisect_deps.evidence.failures.stacks import dumps_in
+from bisect_deps.evidence.names import PACKAGES_FOLDER
+from bisect_deps.evidence.runs import FailedRun
+from bisect_deps.model.observations import Observation
+
+_MOST_CHARACTERS_OF_A_MESSAGE = 1500
+_SHORTEST_WORD = 3
+_PATH = re.compile(r"(?<![\w:/.])/[^\s'\"]+/")
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+_PART_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_TYPE_ERROR = re.compile(r"\.pyi?(?::\d+)+(?::| -) error: ")
+# For example `'Client' object has no attribute 'send'`, or `Client.send() got an unexpected keyword argument 'body'`.
+_HOME = re.compile(
+    r"""['"]?(?P<home>[\w.]+)['"]?(?:\(\))? (?:object )?(?:has no attribute|got an unexpected keyword argument)"""
+    r""" ['"](?P<name>\w+)"""
+)
+_COMMON_WORDS = frozenset(
+    ["the", "and", "for", "not", "with", "from", "import", "def", "class", "return", "self", "cls", "none", "true", "false", "else", "elif", "try", "except", "raise", "assert", "python", "canary", "error", "has", "was", "are", "that", "this", "str", "int", "len", "print", "isinstance", "any", "get", "set", "name", "value", "type", "args", "kwargs", "object", "can", "cannot"]
+)
+
+
+@dataclass(frozen=True)
+class Missing:
+    name: str  # a module has its dots
+    homes: tuple[str, ...]  # the modules, classes or functions that should have it, as the error spells them
+
+
+@dataclass(frozen=True)
+class Failure:
+    run: FailedRun
+    passed: Observation | None  # the run with the last good release
+    canary_source: str
+
+    @cached_property
+    def message(self) -> str:
+        """The error's text, without the folders of paths."""
+        return _PATH.sub("", self.run.message[:_MOST_CHARACTERS_OF_A_MESSAGE])
+
+    @cached_property
+    def is_type_check(self) -> bool:
+        return bool(_TYPE_ERROR.search(self.run.output))
+
+    @property
+    def is_crash(self) -> bool:
+        seen = self.run.observation
+        return bool(seen and any(dump.is_crash for dump in dumps_in(seen.stacks)))
+
+    @cached_property
+    def missing(self) -> list[Missing]:
+        members = [member.rpartition(".") for member in self.run.terms.members]
+        homes = [(home, name) for home, _, name in members] + _HOME.findall(self.message)
+        missing = []
+        for name in self.run.terms.missing:
+            its_homes = tuple(dict.fromkeys(home for home, member in homes if member == name))
+            # A string or None in the place of an object lacks the name, which no release has lost.
+            if not any(home == "NoneType" or isinstance(vars(builtins).get(home), type) for home in its_homes):
+                missing.append(Missing(name, its_homes))
+        return missing
+
+    @cached_property
+    def stacks(self) -> list[list[Frame]]:
+        """The frames of each exception, or else of each thread that crashed or hung. The innermost comes first."""
+        stacks = [list(reversed(raised.frames)) for raised in self.run.chain if raised.frames]
+        if stacks or not self.run.observation:
+            return stacks
+        dumps = dumps_in(self.run.observation.stacks) + dumps_in(self.run.output)
+        return [thread.frames for dump in dumps for thread in dump.threads if thread.last_frame in dump.last_frames]
+
+    @cached_property
+    def last_lines(self) -> str:
+        """The code of the frames at which the run failed."""
+        return "\n".join(frame.line for frame in self.run.last_frames)
+
+    @cached_property
+    def words(self) -> dict[str, float]:
+        """The words of the error and of the canary, each with how much it says about the failure."""
+        weights = dict.fromkeys(words_of(self.canary_source), 0.6)
+        kinds = " ".join(raised.class_name for raised in self.run.chain if raised.kind != "AssertionError")
+        return weights | dict.fromkeys(words_of(f"{kinds} {self.message} {self.last_lines}"), 1.0)
+
+    @cached_property
+    def opened(self) -> set[str]:
+        """The data files and libraries that either run opened."""
+        return {path for seen in (self.run.observation, self.passed) if seen for path in seen.opened}
+
+    def frames_in(self, releases: Releases) -> Iterator[tuple[str, Frame, int]]:
+        """Yield each frame in the bad release, with its path and how many of the release's frames lie below it."""
+        for stack in self.stacks:
+            frames = dict.fromkeys(frame for frame in stack if releases.new.has(_path_of(frame)))
+            for depth, frame in enumerate(frames):
+                yield _path_of(frame), frame, depth
+
+    def files_of_interest(self, releases: Releases) -> list[str]:
+        """Return the changed files, less tests and vendored code in which the failure has no part."""
+        involved = self.opened | {path for path, _, _ in self.frames_in(releases)}
+        return [path for path in releases.changed if path in involved or not is_noise(path)]
+
+
+def identifiers_in(text: str) -> list[str]:
+    return list(dict.fromkeys(_IDENTIFIER.findall(text)))
+
+
+def words_of(text: str) -> set[str]:
+    """Return the uncommon words in code or prose: `max_size`, `max` and `size` for `max_size`."""
+    words = {word.lower() for word in _IDENTIFIER.findall(text) + _PART_OF_A_NAME.findall(text)}
+    return {word for word in words if len(word) >= _SHORTEST_WORD} - _COMMON_WORDS
+
+
+def _path_of(frame: Frame) -> str:
+    return PACKAGES_FOLDER.split(frame.file)[-1]
