@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Protocol
 
 
@@ -31,3 +32,18 @@ class Listing(Protocol):
         """Return the digest that the release itself gives for one of its files, or ""."""
 
     def __hash__(self) -> int: ...
+
+
+class NoFiles:
+    """The listing of a package that is not installed."""
+
+    version = ""
+    files = ()
+    modules: Mapping[str, str] = MappingProxyType({})
+    top_modules = ()
+
+    def read(self, path: str, limit: int) -> None:
+        return None
+
+    def recorded_digest(self, path: str) -> str:
+        return ""

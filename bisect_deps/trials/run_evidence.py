@@ -136,10 +136,9 @@ class RunEvidence:
         self.listener.working(f"comparing releases of {changes[0].key.name}")
         pairs = []
         for change in changes:
-            if change.good and change.bad:
-                old, new = self._files_of(change.good, passing), self._files_of(change.bad, failing)
-                if old and new:
-                    pairs.append((old, new))
+            if change.bad and (new := self._files_of(change.bad, failing)):
+                old = self._files_of(change.good, passing) if change.good else None
+                pairs.append((old, new))
         failure = Failure(self.failed_run(failing, target), self.log.last(passing), canary_source(self.canary))
         return explain(failure, pairs)
 

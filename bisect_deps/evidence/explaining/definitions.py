@@ -35,6 +35,7 @@ class Definition:
     is_typed: bool  # whether its annotations count, as they do for a type checker
     nodes: list[ast.stmt] = field(default_factory=list)  # a property has several
     numbers: set[int] = field(default_factory=set)  # of its lines, without the docstring
+    body_line: int = 0  # where a function's body starts
 
     @property
     def short_name(self) -> str:
@@ -55,6 +56,11 @@ class Definition:
             return plain_code(tree)
         except (RecursionError, ValueError):  # generated code can nest deeper than `ast` follows
             return ""
+
+    @property
+    def headings(self) -> list[str]:
+        """The `def` and `class` lines of its code."""
+        return [line for line in self.code.split("\n") if line.startswith(("def ", "async def ", "class "))]
 
     @cached_property
     def parameters(self) -> dict[str, str | None]:
@@ -136,6 +142,8 @@ class Module:
         definition = self.definitions.setdefault(name, Definition(name, kind, self._is_typed))
         definition.nodes.append(node)
         definition.numbers.update(numbers)
+        if isinstance(node, FunctionNode) and len(definition.nodes) == 1:
+            definition.body_line = _lines_of_heading(node).stop
 
     def _is_for_type_checkers(self, statement: ast.stmt) -> bool:
         if self._is_typed:

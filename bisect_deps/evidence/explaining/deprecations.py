@@ -14,14 +14,14 @@ from typing import NamedTuple
 from bisect_deps.evidence.explaining.definitions import Definition, Kind, Module, last_name
 from bisect_deps.evidence.explaining.failure import Failure, identifiers_in, words_of
 from bisect_deps.evidence.explaining.findings import Finding
-from bisect_deps.evidence.explaining.releases import Releases
+from bisect_deps.evidence.explaining.releases import Edit, Releases
 from bisect_deps.model.functions import MODULE_BODY
 
 _PRINTED = re.compile(r"(?:Deprecat|Future|Removed)\w{0,40}Warning: (.*)")
 _WARNS = re.compile(r"warn|deprecat", re.IGNORECASE)
 _OF_A_DEPRECATION = re.compile(r"deprecat|FutureWarning|RemovedIn|be removed", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[srd]|\{\w*(?:![rs])?\}")
-_UNKNOWN = "..."
+_UNKNOWN = "…"
 _LONGEST_TEXT = 400
 _MOST_NAMES_FOLLOWED = 4
 
@@ -54,6 +54,8 @@ def _in_old_code(finding: Finding, failure: Failure, releases: Releases) -> Iter
     if edit.old.kind is Kind.CLASS and not edit.new:
         definitions += [each for each in edit.old_module.members(edit.old.name) if each.short_name.startswith("__")]
     warnings = [warning for each in definitions for warning in _warnings(each, edit.old_module, name)]
+    for helper in _lost_helpers(edit):
+        warnings += [each for each in _warnings(helper, edit.old_module, name) if name in each.text]
     if edit.new:
         kept = {warning.text for warning in _warnings(edit.new, edit.new_module, name)}
         warnings = [warning for warning in warnings if warning.text not in kept]
@@ -66,6 +68,14 @@ def _in_old_code(finding: Finding, failure: Failure, releases: Releases) -> Iter
             is_about_it = name in identifiers_in(f"{text} {condition}")
         if is_about_it:
             yield text
+
+
+def _lost_helpers(edit: Edit) -> Iterator[Definition]:
+    """Yield the functions of its module that the old code called, and that went too."""
+    for token in edit.lost:
+        helper = edit.old_module.definitions.get(token)
+        if helper and helper.kind is Kind.FUNCTION and token not in edit.new_module.definitions:
+            yield helper
 
 
 def _warnings(definition: Definition, module: Module, name: str) -> Iterator[_Warning]:

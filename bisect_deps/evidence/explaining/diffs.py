@@ -6,6 +6,7 @@ Lines are numbered first and left out afterwards. Wherever some are left out, a 
 from __future__ import annotations
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
@@ -13,12 +14,14 @@ from typing import NamedTuple
 
 from bisect_deps.evidence.explaining.definitions import Definition, Kind, Module
 from bisect_deps.evidence.explaining.releases import Edit, tokens_in
+from bisect_deps.evidence.symbols import MOST_BYTES_OF_A_FILE
 
 LINES_IN_VIEW = 12
 LONGEST_LINE = 200
 _MOST_LINES = 36
 _MOST_LINES_COMPARED = 600
 _CONTEXT = 2
+_DISTANCES = (4, 3, 2, 1, 0)
 _LINES_OF_A_RECORD = 8  # on either side of the telling line of a data file
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -39,6 +42,10 @@ class _Excerpt(NamedTuple):
     def texts(self) -> list[str]:
         return [self.lines[number - 1] for number in self.numbers]
 
+    def split_at(self, line: int) -> tuple[_Excerpt, _Excerpt]:
+        head = [number for number in self.numbers if number < line]
+        return _Excerpt(self.lines, head, self.numbers[0]), _Excerpt(self.lines, self.numbers[len(head) :], line)
+
     def number_at(self, position: int) -> int:
         if position < len(self.numbers):
             return self.numbers[position]
@@ -48,7 +55,11 @@ class _Excerpt(NamedTuple):
 def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
     old = _excerpt(edit.old, edit.old_module, edit.new, edit.new_module)
     new = _excerpt(edit.new, edit.new_module, edit.old, edit.old_module)
-    rows = _rows(old, new)
+    if edit.old and edit.new:  # apart, or else a docstring would come between the old heading and the new
+        (old_head, old_body), (new_head, new_body) = old.split_at(edit.old.body_line), new.split_at(edit.new.body_line)
+        rows = _rows(old_head, new_head) + _rows(old_body, new_body)
+    else:
+        rows = _rows(old, new)
     changed_tokens = {"-": edit.lost, "+": edit.gained}
     # A line in which no word or operator came or went has only been laid out or annotated anew.
     real = [
@@ -91,6 +102,14 @@ def diff_of_names(went: Sequence[str], came: Sequence[str], heading: str) -> str
     rows = [Row("-", number, 1, name) for number, name in enumerate(went, 1)]
     rows += [Row("+", len(went) + 1, number, name) for number, name in enumerate(came, 1)]
     return "\n".join(_written(rows, heading, ()))
+
+
+def diff_of_bytes(before: bytes, after: bytes) -> str:
+    """Say only that the contents differ."""
+    went, came = (f"{len(data)} bytes, CRC-32 {zlib.crc32(data):08x}" for data in (before, after))
+    if went == came or MOST_BYTES_OF_A_FILE in (len(before), len(after)):  # only their starts were read
+        return ""
+    return diff_of_names([went], [came], "contents")
 
 
 def _excerpt(definition: Definition | None, module: Module, twin: Definition | None, other: Module) -> _Excerpt:
@@ -169,18 +188,14 @@ def _trimmed(rows: Sequence[Row], real: Collection[int], focus: Sequence[str], n
     # Leave out ever more of what comes before the essential lines, until they are in view.
     wanted = sorted(index for index in near(real, _CONTEXT) if index < len(rows))
     last = max(essential)
-    for distance in len(rows), 5, 3, 2, 1, 0:
+    for distance in _DISTANCES if weight(telling) else (_MOST_LINES, *_DISTANCES):
         close = near(essential, distance)
         lead = [rows[index] for index in wanted if index <= last and index in close]
-        if len(_written(lead[:_MOST_LINES], name, focus)) <= LINES_IN_VIEW:
+        if len(_written(lead, name, focus)) <= LINES_IN_VIEW:
             break
-    shown = lead + [rows[index] for index in wanted if index > last][:_MOST_LINES]
-    while (
-        len(lines := _written(shown, name, focus)) > _MOST_LINES
-        or (not shown[-1].text.strip()
-        and len(shown) > len(lead))
-    ):
-        shown.pop()
+    rest = [rows[index] for index in wanted if index > last][:_MOST_LINES]
+    while len(lines := _written(lead + rest, name, focus)) > _MOST_LINES:
+        rest.pop()
     return "\n".join(lines)
 
 

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import gc
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bisect_deps.evidence.explaining import data, frames, lost_names, native, nearby, signatures, wording
+from bisect_deps.evidence.explaining import (
+    data,
+    frames,
+    lost_classes,
+    lost_names,
+    native,
+    nearby,
+    signatures,
+    stubs,
+    wording,
+)
 from bisect_deps.evidence.explaining.deprecations import deprecation_of
 from bisect_deps.evidence.explaining.failure import Failure
 from bisect_deps.evidence.explaining.findings import FAINT, STRONG, Finding
 from bisect_deps.evidence.explaining.moves import move_of
 from bisect_deps.evidence.explaining.releases import Releases
-from bisect_deps.evidence.listings import Listing
+from bisect_deps.evidence.listings import Listing, NoFiles
 from bisect_deps.model.explanations import Hunk, Moved
 from bisect_deps.model.functions import MODULE_BODY
 
@@ -22,15 +35,24 @@ _POINTED_AT: tuple[Rule, ...] = (
     lost_names.lost_modules,
     lost_names.lost_names,
     signatures.changed_signatures,
+    stubs.changed_declarations,
     data.lost_files,
     native.lost_libraries,
     native.lost_symbols,
     wording.new_wording,
 )
-_NEAR: tuple[Rule, ...] = (nearby.changes_nearby, data.changed_phrases, data.opened_files, native.changed_libraries)
+_NEAR: tuple[Rule, ...] = (
+    lost_classes.lost_bases,
+    lost_classes.lost_owners,
+    nearby.changes_nearby,
+    nearby.only_changes,
+    data.changed_phrases,
+    data.opened_files,
+    native.changed_libraries,
+)
 _MOST_HUNKS = 3
-_LEAST_SHARE_OF_THE_BEST = 0.62
-_WEIGHT_IN_A_FILE_SHOWN = 0.75
+_LEAST_SHARE_OF_THE_BEST = 0.68
+_WEIGHT_IN_A_FILE_SHOWN = 0.8
 
 
 @dataclass(frozen=True)
@@ -41,12 +63,18 @@ class Explanation:
     names: list[str]  # what it is about: the missing names, and then the changed definitions, unqualified
 
 
-def explain(failure: Failure, pairs: Sequence[tuple[Listing, Listing]]) -> Explanation:
-    """Explain a failure by the good and the bad release of the culprit, and of each package that moves with it."""
-    packages = [Releases(old, new, is_typed=failure.is_type_check) for old, new in pairs]
-    findings = _findings(_POINTED_AT, failure, packages)
-    if not any(finding.score >= STRONG for finding in findings):
-        findings |= _findings(_NEAR, failure, packages)
+def explain(failure: Failure, pairs: Sequence[tuple[Listing | None, Listing]]) -> Explanation:
+    """Explain a failure by the good and the bad release of the culprit, and of each package that moves with it.
+
+    A package that was added has no good release. All of its code is new, so only new stubs are worth showing.
+    """
+    is_typed = failure.is_type_check
+    packages = [Releases(old or NoFiles(), new, is_typed=is_typed) for old, new in pairs if old or is_typed]
+    with _without_garbage_collection():
+        findings = _findings(_POINTED_AT, failure, packages)
+        is_settled = any(finding.score >= STRONG for finding in findings)
+        if not is_settled and not any(_is_refused_by_version(failure, new) for _, new in pairs):
+            findings |= _findings(_NEAR, failure, packages)
     chosen = _choose(list(findings))
     if not chosen:
         return Explanation([], None, None, [missing.name for missing in failure.missing])
@@ -61,6 +89,24 @@ def explain(failure: Failure, pairs: Sequence[tuple[Listing, Listing]]) -> Expla
         deprecation=next(filter(None, warnings), None),
         names=[name for name in dict.fromkeys(names) if name != MODULE_BODY],
     )
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Syntax trees are many small objects that all stay, so looking for garbage would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _is_refused_by_version(failure: Failure, new: Listing) -> bool:
+    """Whether another package objects to the release's number. No change in its code is the cause then."""
+    number = re.escape(new.version)
+    return "version" in failure.message.lower() and bool(re.search(rf"(?<![\d.]){number}(?!\.?\d)", failure.message))
 
 
 def _findings(rules: Sequence[Rule], failure: Failure, packages: Sequence[Releases]) -> dict[Finding, Releases]:

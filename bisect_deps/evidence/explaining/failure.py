@@ -17,6 +17,8 @@ from bisect_deps.model.observations import Observation
 
 _MOST_CHARACTERS_OF_A_MESSAGE = 1500
 _SHORTEST_WORD = 3
+_LAST_LINES = 15
+_NEAREST_FRAMES = 4
 _PATH = re.compile(r"(?<![\w:/.])/[^\s'\"]+/")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 _PART_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -26,9 +28,12 @@ _HOME = re.compile(
     r"""['"]?(?P<home>[\w.]+)['"]?(?:\(\))? (?:object )?(?:has no attribute|got an unexpected keyword argument)"""
     r""" ['"](?P<name>\w+)"""
 )
-_COMMON_WORDS = frozenset(
-    ["the", "and", "for", "not", "with", "from", "import", "def", "class", "return", "self", "cls", "none", "true", "false", "else", "elif", "try", "except", "raise", "assert", "python", "canary", "error", "has", "was", "are", "that", "this", "str", "int", "len", "print", "isinstance", "any", "get", "set", "name", "value", "type", "args", "kwargs", "object", "can", "cannot"]
-)
+_OF_A_TRACEBACK = ('File "', "Traceback ", "Thread ", "Current thread ", "Extension modules", "^", "~")
+_IMPORT_LINE = re.compile(r"^import .*", re.MULTILINE)
+_STOCK_WORDS = """the and for not with from import def class return self cls none true false else elif try except raise
+assert python error has was are that this str int len print isinstance any get set name value type args kwargs object
+can cannot sys exit"""
+_COMMON_WORDS = frozenset(_STOCK_WORDS.split())
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,11 @@ class Failure:
         return _PATH.sub("", self.run.message[:_MOST_CHARACTERS_OF_A_MESSAGE])
 
     @cached_property
+    def canary_code(self) -> str:
+        """The canary without its bare imports, which say nothing of what it does."""
+        return _IMPORT_LINE.sub("", self.canary_source)
+
+    @cached_property
     def is_type_check(self) -> bool:
         return bool(_TYPE_ERROR.search(self.run.output))
 
@@ -61,7 +71,9 @@ class Failure:
     def missing(self) -> list[Missing]:
         members = [member.rpartition(".") for member in self.run.terms.members]
         homes = [(home, name) for home, _, name in members] + _HOME.findall(self.message)
-        missing = []
+        # A `__getattr__` may raise with the name alone.
+        bare = [raised.message for raised in self.run.chain if raised.kind == "AttributeError"]
+        missing = [Missing(name, ()) for name in bare if name.isidentifier()]
         for name in self.run.terms.missing:
             its_homes = tuple(dict.fromkeys(home for home, member in homes if member == name))
             # A string or None in the place of an object lacks the name, which no release has lost.
@@ -81,14 +93,35 @@ class Failure:
     @cached_property
     def last_lines(self) -> str:
         """The code of the frames at which the run failed."""
-        return "\n".join(frame.line for frame in self.run.last_frames)
+        frames = self.run.last_frames or [stack[0] for stack in self.stacks]
+        return "\n".join(frame.line for frame in frames)
+
+    @cached_property
+    def nearest_lines(self) -> str:
+        """The code of the few innermost frames."""
+        return "\n".join(frame.line for stack in self.stacks for frame in stack[:_NEAREST_FRAMES])
+
+    @cached_property
+    def printed(self) -> list[str]:
+        """The output's last lines, other than the error, its frames and what the passing run printed too."""
+        usual = self.passed.output if self.passed else ""
+        shown = {frame.line for stack in self.stacks for frame in stack}
+        lines = [line.strip()[:_MOST_CHARACTERS_OF_A_MESSAGE] for line in self.run.output.split("\n")]
+        lines = [line for line in lines if line not in shown and not line.startswith(_OF_A_TRACEBACK)][-_LAST_LINES:]
+        errors = [raised.message for raised in self.run.chain if raised.message]
+        return [_PATH.sub("", line) for line in lines if line not in usual and not any(e in line for e in errors)]
 
     @cached_property
     def words(self) -> dict[str, float]:
         """The words of the error and of the canary, each with how much it says about the failure."""
-        weights = dict.fromkeys(words_of(self.canary_source), 0.6)
+        weights = dict.fromkeys(words_of("\n".join([self.canary_code, self.nearest_lines, *self.printed])), 0.6)
         kinds = " ".join(raised.class_name for raised in self.run.chain if raised.kind != "AssertionError")
         return weights | dict.fromkeys(words_of(f"{kinds} {self.message} {self.last_lines}"), 1.0)
+
+    @cached_property
+    def is_silent(self) -> bool:
+        """Whether a check found a wrong result or the run stopped, as opposed to code that raised."""
+        return self.run.chain[-1].class_name in ("", "AssertionError", "Failed", "SystemExit", "CalledProcessError")
 
     @cached_property
     def opened(self) -> set[str]:

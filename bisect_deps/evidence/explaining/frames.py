@@ -23,7 +23,10 @@ def changed_frames(failure: Failure, releases: Releases) -> Iterator[Finding]:
                 continue
             line = module.lines[frame.number - 1].strip()
             weight = _LOSS_PER_FRAME**depth
-            if _is_new(line, edit):
+            if edit.lost_a_deprecation and depth == 0:
+                reason = f"the failure is in `{definition.name}`, which dropped something deprecated"
+                yield found_in(edit, STRONG - 2, reason, "warn", "deprecated")
+            elif _is_new(line, edit):
                 score = STRONG - 5 if depth == 0 else LIKELY
                 yield found_in(edit, score * weight, "the failure passes through a line that changed", line)
             elif definition.kind in (Kind.FUNCTION, Kind.VALUE):

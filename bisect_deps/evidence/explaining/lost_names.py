@@ -5,6 +5,7 @@ A loss counts most in the module, class or function that the error names. A name
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -81,11 +82,11 @@ def _loss_in(edit: Edit, missing: Missing, failure: Failure) -> Finding | None:
             is_named = module_name(edit.path) in missing.homes
             return found(STRONG, f"`{name}` is no longer imported here", name) if is_named else None
         return found(CERTAIN if is_home else LIKELY - 5, f"`{old.name}` is gone", f" {name}", f"{name} =")
-    if name not in edit.lost or name in identifiers_in(edit.new_code) or (old.name == "__all__" and not is_home):
+    if name not in edit.lost or name in identifiers_in(edit.new_code):
         return None
     if re.search(rf"\.{name} = ", old.code):
         return found(STRONG + 5 if is_home else POSSIBLE + 5, f"`{old.name}` no longer sets `{name}`", f".{name} =")
-    if f"'{name}'" in old.code:
+    if any(isinstance(node, ast.Constant) and node.value == name for node in old.walk()):
         score = STRONG if is_home and old.name != "__all__" else POSSIBLE
         return found(score, f"`{old.name}` no longer provides `{name}`", f'"{name}"', f"'{name}'")
     return None
@@ -99,9 +100,11 @@ def _is_home(edit: Edit, missing: Missing, failure: Failure) -> bool:
         if home == "__init__":  # before Python 3.10, the error leaves out the class
             if definition.short_name == home and owner in identifiers_in(failure.last_lines):
                 return True
-        elif home in (definition.name, definition.short_name, owner) or (not owner and _is_in_module(edit.path, home)):
+        elif home in (definition.name, definition.short_name, owner):
             return True
-    return not missing.homes and not owner
+    if owner:
+        return False
+    return not missing.homes or any(_is_in_module(edit.path, home) for home in missing.homes)
 
 
 def _is_in_module(path: str, module: str) -> bool:

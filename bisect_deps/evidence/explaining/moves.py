@@ -23,7 +23,7 @@ _ALIKE = 0.7
 
 def move_of(loss: Finding, releases: Releases) -> Moved | None:
     edit, name = loss.edit, loss.missing
-    if not edit:
+    if not edit:  # a module, or a symbol of a library
         places = set(_new_modules(loss.path, releases))
     elif edit.new:
         places = set(_new_keywords(edit, name)) | set(_new_attributes(edit, name))
@@ -41,8 +41,8 @@ def _new_modules(path: str, releases: Releases) -> Iterator[str]:
     for came in releases.changed:
         if came.endswith(".py") and not releases.old.has(came) and not is_noise(came):
             after = releases.new.data(came) or b""
-            is_namesake = releases.old_path(came) == path
-            if before.strip() and (before == after or (is_namesake and _mostly_kept(before.split(), after.split()))):
+            is_edited_namesake = releases.old_path(came) == path and _mostly_kept(before.split(), after.split())
+            if before.strip() and (before == after or is_edited_namesake):
                 yield module_name(came)
 
 
@@ -56,9 +56,8 @@ def _new_keywords(edit: Edit, name: str) -> Iterator[str]:
     if name not in old:
         return
     for came in set(new) - set(old):
-        is_in_its_place = new.index(came) == old.index(name)
-        is_used_alike = _renamed(edit.old.code, name, came) == edit.new.code
-        if is_used_alike or (is_in_its_place and SequenceMatcher(None, name, came).ratio() >= _ALIKE):
+        is_respelt = new.index(came) == old.index(name) and SequenceMatcher(None, name, came).ratio() >= _ALIKE
+        if is_respelt or _renamed(edit.old.code, name, came) == edit.new.code:
             yield came
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from bisect_deps.evidence.changed_code import functions_run
-from bisect_deps.evidence.explaining.diffs import LONGEST_LINE, diff_of_names
+from bisect_deps.evidence.explaining.diffs import LONGEST_LINE, diff_of_bytes, diff_of_names
 from bisect_deps.evidence.explaining.failure import Failure, words_of
 from bisect_deps.evidence.explaining.findings import CERTAIN, FAINT, LIKELY, POSSIBLE, STRONG, Finding
 from bisect_deps.evidence.explaining.releases import Releases, is_library, module_name
@@ -74,17 +74,22 @@ def changed_libraries(failure: Failure, releases: Releases) -> Iterator[Finding]
     changed = [path for path in releases.changed if is_library(path) and releases.new.has(path)]
     in_frames = {module_name(frame.file.removeprefix("src/")) for stack in failure.stacks for frame in stack[:1]}
     called = {function.path for function in functions_run(failure.run, releases.new.listing, Occasion.COMPILED)}
-    loaded = [path for path in changed if path in failure.opened]
-    for path, before, after in releases.contents(loaded):
+    loaded = [path for path in changed if path in failure.opened or len(changed) == 1]
+    last_words = words_of(failure.last_lines) - words_of(" ".join(releases.new.listing.top_modules))
+    for path in changed:
         if module_name(path) in in_frames:
-            score, reason = POSSIBLE, "the error comes from this compiled module, which differs"
+            score, reason = POSSIBLE + 5, "the error comes from this compiled module, which differs"
+        elif failure.is_crash and loaded == [path]:
+            score, reason = LIKELY, "the canary crashed, and no other library of the package that it loaded differs"
+        elif failure.is_crash and _file_name(path).partition(".")[0].strip("_").removesuffix("s") in last_words:
+            score, reason = LIKELY, "the line that crashed names this compiled module, which differs"
         elif path in called:
-            score, reason = FAINT + 3, "the canary calls this compiled module, which differs"
-        elif len(loaded) == 1:
-            score, reason = FAINT + 15 * failure.is_crash, "it is the one library that was loaded and differs"
+            score, reason = POSSIBLE - 5, "the canary calls this compiled module, which differs"
+        elif loaded == [path] and releases.few_edits == []:
+            score, reason = FAINT + 5, "only this compiled module differs"
         else:
             continue
-        yield Finding(path, score, reason, partial(_diff_of_symbols, before, after, failure))
+        yield Finding(path, score, reason, partial(_diff_of_symbols, path, failure, releases))
 
 
 def string_around(data: bytes, words: str) -> str:
@@ -107,14 +112,17 @@ def _diff_of_lost_symbol(name: str, before: bytes, after: bytes) -> str:
     return diff_of_names([name], get_close_matches(name, came[:_MOST_SYMBOLS_COMPARED], 2, cutoff=0.85), "symbols")
 
 
-def _diff_of_symbols(before: bytes, after: bytes, failure: Failure) -> str:
+def _diff_of_symbols(path: str, failure: Failure, releases: Releases) -> str:
     def most_telling(symbols: set[str]) -> list[str]:
         # Without an underscore, a short string is as likely to be machine code.
         named = sorted(each for each in symbols if "_" in each and len(each) > 7 and not _GENERATED.match(each))
         return sorted(named[:_MOST_SYMBOLS_COMPARED], key=lambda symbol: -len(words_of(symbol) & failure.words.keys()))
 
-    old, new = _symbols_in(before), _symbols_in(after)
-    return diff_of_names(most_telling(old - new), most_telling(new - old), "symbols")
+    for _, before, after in releases.contents([path]):
+        old, new = _symbols_in(before), _symbols_in(after)
+        symbols = diff_of_names(most_telling(old - new), most_telling(new - old), "symbols")
+        return symbols or diff_of_bytes(before, after)
+    return ""
 
 
 def _file_name(path: str) -> str:

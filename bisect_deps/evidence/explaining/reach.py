@@ -23,7 +23,7 @@ from bisect_deps.evidence.explaining.releases import Releases, is_noise
 from bisect_deps.model.functions import Occasion
 
 _NEARNESS = {Occasion.CALLED: 1.0, Occasion.REACHED: 0.9, Occasion.LATER: 0.7, Occasion.IMPORT: 0.3}
-_STEP_IN_A_MODULE = 0.88
+_STEP_IN_A_MODULE = 0.92
 _STEP_TO_ANOTHER = 0.8
 _FARTHEST = 0.2
 _MOST_DEFINITIONS = 1200
@@ -31,7 +31,20 @@ _MOST_NAMESAKES = 6
 _MOST_BYTES_INDEXED = 24 << 20
 _DEFINED_NAME = re.compile(rb"(?:def|class) (\w+)")
 _ASSIGNED_NAME = re.compile(rb"\n(\w+) ?[:=]")
-_METHODS_OF_BUILT_INS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
+_METHODS_OF_BUILT_INS = {name for kind in (str, list, dict, set) for name in dir(kind)} - {"encode", "decode"}
+_SPECIAL_METHODS = {
+    " / ": "__truediv__",
+    " + ": "__add__",
+    " - ": "__sub__",
+    " * ": "__mul__",
+    " == ": "__eq__",
+    " < ": "__lt__",
+    " in ": "__contains__",
+    "]": "__getitem__",
+    "str(": "__str__",
+    "repr(": "__repr__",
+    "with ": "__enter__",
+}
 
 
 class Near(NamedTuple):
@@ -86,11 +99,11 @@ class Reach:
         for name in identifiers_in(failure.message):
             if not name.isalpha() or not name.islower() or failure.is_type_check:  # else it may be prose
                 self._add_name(0.9, name)
-        for name in identifiers_in(failure.canary_source):
+        for name in identifiers_in(failure.canary_code):
             self._add_name(0.9, name)
         if not self._knows_what_ran:
-            for name in names_taken_from(self._new.listing, failure):
-                self._add_name(0.7, name)
+            for name, likelihood in names_taken_from(self._new.listing, failure).items():
+                self._add_name(likelihood, name)
 
     def _step_from(self, nearness: float, path: str, definition: Definition) -> None:
         module = self._new.module(path)
@@ -99,28 +112,33 @@ class Reach:
             self._add(nearness * _STEP_IN_A_MODULE, path, definition.owner)
         if definition.kind is Kind.CLASS:  # its special methods and attributes are used without being named
             for member in module.members(definition.name):
-                if member.kind is Kind.VALUE or member.short_name in ("__init__", "__new__", "__call__"):
+                if member.kind is Kind.VALUE or member.short_name in self._special_methods:
                     self._add(nearness * _STEP_IN_A_MODULE, path, member.name)
                 elif member.short_name.startswith("__"):
-                    self._add(nearness * _STEP_TO_ANOTHER**2, path, member.name)
+                    self._add(nearness / 2, path, member.name)
         used = {last_name(node) for node in definition.walk() if isinstance(node, ast.Name | ast.Attribute)}
         for name in used - definition.parameters.keys():
             local = [each for each in module.named(name) if each.kind is not Kind.IMPORT]
             local = [each for each in local if each.owner == definition.owner and each is not definition] or local
             for each in local:
                 self._add(nearness * _STEP_IN_A_MODULE / len(local) ** 0.5, path, each.name)
-            if local in ([], [definition]):
+            if local in ([], [definition]):  # it may wrap a namesake
                 self._add_name(nearness * _STEP_TO_ANOTHER, name)
 
     def _add_name(self, nearness: float, name: str) -> None:
         paths = self._paths_by_name.get(name, set())
-        if len(paths) <= _MOST_NAMESAKES and name not in _METHODS_OF_BUILT_INS - {"encode", "decode"}:
+        if len(paths) <= _MOST_NAMESAKES and name not in _METHODS_OF_BUILT_INS:
             for path in paths:
                 self._add(nearness / len(paths) ** 0.5, path, f"*.{name}")
 
     def _add(self, nearness: float, path: str, name: str) -> None:
         if nearness >= _FARTHEST:
             heapq.heappush(self._queue, (-nearness, path, name))
+
+    @cached_property
+    def _special_methods(self) -> set[str]:
+        code = f"{self._failure.canary_code}\n{self._failure.last_lines}"
+        return {"__init__", "__new__", "__call__"} | {name for sign, name in _SPECIAL_METHODS.items() if sign in code}
 
     @cached_property
     def _paths_by_name(self) -> dict[str, set[str]]:

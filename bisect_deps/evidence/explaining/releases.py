@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from bisect_deps.evidence.explaining.definitions import Definition, Module
+from bisect_deps.evidence.explaining.definitions import Definition, Kind, Module
 from bisect_deps.evidence.functions import NAMES_A_RELEASE, without_versions
 from bisect_deps.evidence.listings import Listing
 from bisect_deps.evidence.signs import LIBRARY_FILE
@@ -17,7 +17,8 @@ from bisect_deps.evidence.symbols import MOST_BYTES_OF_A_FILE, MOST_BYTES_OF_A_R
 
 PYTHON_SUFFIXES = (".py", ".pyi")
 _MOST_CHARACTERS_OF_A_MODULE = 1 << 20
-_MOST_CHARACTERS_PARSED = 3 << 20  # of each release
+_MOST_CHARACTERS_PARSED = 5 << 19  # of each release
+_FEW_FILES = 8
 _METADATA = re.compile(r"^\.\./|\.(?:dist|egg)-info(?:/|$)|\.pyc$")
 _NOISE = re.compile(
     r"/(?:tests?|docs?|examples?|benchmarks?|_?vendor(?:ed)?|extern|third_party)/|^(?:tests?|docs?|examples?)/"
@@ -98,6 +99,12 @@ class Edit:
         """The words and operators that the old code has more of."""
         return Counter(tokens_in(self.old_code)) - Counter(tokens_in(self.new_code))
 
+    @property
+    def lost_a_deprecation(self) -> bool:
+        if not self.new or self.new.kind is not Kind.FUNCTION:
+            return False
+        return any("deprecat" in token.lower() for token in self.lost.keys() - self.gained.keys())
+
     @cached_property
     def gained(self) -> Counter[str]:
         return Counter(tokens_in(self.new_code)) - Counter(tokens_in(self.old_code))
@@ -109,6 +116,7 @@ class Releases:
     def __init__(self, old: Listing, new: Listing, *, is_typed: bool = False) -> None:
         self.old = Release(old, is_typed=is_typed)
         self.new = Release(new, is_typed=is_typed)
+        self._is_typed = is_typed
         self._edits: dict[tuple[str, str], Edit | None] = {}
 
     @cached_property
@@ -146,6 +154,17 @@ class Releases:
                 went.setdefault(_bare_name(path), []).append(path)
         namesakes = {path: went.get(_bare_name(path), []) for path in self.changed if not self.old.has(path)}
         return {path: old_paths[0] for path, old_paths in namesakes.items() if len(old_paths) == 1}
+
+    @cached_property
+    def few_edits(self) -> list[Edit] | None:
+        """Every changed definition of a release that changed little, or None for one that changed much."""
+        paths = [path for path in self.changed if path.endswith(PYTHON_SUFFIXES) and not is_noise(path)]
+        paths = [path for path in paths if self._is_typed or path.endswith(".py")]
+        if len(paths) > _FEW_FILES or not all(self.old.module(path) and self.new.module(path) for path in paths):
+            return None
+        edits = [edit for path in paths for edit in self.edits(path) if edit.either.name != "__all__"]
+        # An import that came or went only serves another change.
+        return [edit for edit in edits if edit.either.kind is not Kind.IMPORT or (edit.old and edit.new)]
 
     def edits(self, path: str, mentioning: str = "") -> list[Edit]:
         """Return the changed definitions of a Python file whose lines hold this text, in either release."""

@@ -33,7 +33,7 @@ def changed_signatures(failure: Failure, releases: Releases) -> Iterator[Finding
 
 
 def _finding(edit: Edit, call: re.Match[str], names: set[str], failure: Failure) -> Finding | None:
-    if not edit.old or not edit.new or _shape(edit.old.code) == _shape(edit.new.code):
+    if not edit.old or not edit.new or edit.old.headings == edit.new.headings:
         return None
     old, new = edit.old.parameters, edit.new.parameters
     differing = [name for name in {**old, **new} if old.get(name, "") != new.get(name, "")]
@@ -41,17 +41,14 @@ def _finding(edit: Edit, call: re.Match[str], names: set[str], failure: Failure)
     if "keyword argument" in failure.message and not named:
         return None
     owner = edit.new.owner.rpartition(".")[2]
-    if call["owner"] == owner or (not owner and not call["owner"]):
+    is_special = call["function"].startswith("__")  # every class has one of that name
+    is_called = f".{call['function']}(" in failure.last_lines and not is_special
+    if owner == (call["owner"] or ""):
         score = CERTAIN - 1
-    elif owner in names:
+    elif owner in names or is_called:  # another package may inherit or override it
         score = STRONG
-    elif named or not call["function"].startswith("__"):  # another package may override it
+    elif named or not is_special:
         score = LIKELY
     else:
         return None
     return found_in(edit, score, f"`{edit.new.name}` has other parameters", *(named or differing or ["*", "def "]))
-
-
-def _shape(code: str) -> list[str]:
-    """Return the `def` lines of code that is in one layout."""
-    return [line for line in code.split("\n") if line.startswith(("def ", "async def "))]
