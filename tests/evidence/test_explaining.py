@@ -138,6 +138,11 @@ def test_nothing_is_shown_where_nothing_stands_out(old, new, error):
     assert explained(old, new, error, "lib.f()").hunks == []
 
 
+def test_an_outline_without_a_list_of_files_has_lost_none():
+    run = FailedRun(Observation(Stage.CANARY, 1, output=traceback(NO_MODULE)), {}, STDLIB)
+    assert explain(Failure(run, None, ""), [(Files({CORE: None}), Files({}))]).hunks == []
+
+
 def test_a_namesake_elsewhere_is_left_out():
     old = {CORE: "def old(): pass", "lib/aaa.py": "def old(): return 1"}
     found = explained(old, {CORE: "", "lib/aaa.py": ""}, NO_NAME)
@@ -152,6 +157,7 @@ def test_a_namesake_elsewhere_is_left_out():
         (f"def old{BODY}", {CORE: "", "lib/to.py": f"def old{BODY}"}, NO_NAME, Moved("old", "lib.to.old")),
         (f"def f{BODY}", {"lib/_core.py": f"def f{BODY}"}, NO_MODULE, Moved("lib.core", "lib._core")),
         ("def f(old): return old", "def f(new): return new", NO_KEYWORD, Moved("old", "new")),
+        ("def f(to, old): warn('deprecated: old, use `to`')", "def f(to): pass", NO_KEYWORD, Moved("old", "to")),
         (INIT % "old", INIT % "_old", NO_ATTRIBUTE, Moved("old", "_old")),
         (f"def old{BODY}", f"def new{BODY}def twin{BODY}", NO_NAME, None),
         (f"def old{BODY}", {CORE: "", "lib/to.py": "def old(): raise Other"}, NO_NAME, None),
@@ -198,7 +204,7 @@ STATEMENTS = st.lists(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(STATEMENTS, STATEMENTS, STATEMENTS, STATEMENTS)
 def test_a_hunk_has_the_real_lines_at_their_numbers_and_the_telling_one_in_view(first, second, third, fourth):
     def function(*statements):

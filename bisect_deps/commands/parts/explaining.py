@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import Groundwork
-from bisect_deps.model.errors import BisectError
 from bisect_deps.model.results import Culprit
 from bisect_deps.search.answers import Answer
 from bisect_deps.search.boundaries import Boundary, boundaries
@@ -36,7 +35,7 @@ class Explainer:
         edge, changes = boundary.edge, [boundary.change, *boundary.companions]
         try:
             found = self.evidence.explanation(edge.passing, edge.failing, boundary.signature, changes)
-        except (BisectError, RecursionError):  # a download or odd code must not cost the proven answer
+        except Exception:  # neither a failed download nor another project's odd code may cost the proven answer
             return culprit
         self.names[culprit.package] = found.names
         return replace(culprit, what_changed=found.hunks, moved=found.moved, deprecation=found.deprecation)

@@ -54,7 +54,7 @@ def _in_old_code(finding: Finding, failure: Failure, releases: Releases) -> Iter
     if edit.old.kind is Kind.CLASS and not edit.new:
         definitions += [each for each in edit.old_module.members(edit.old.name) if each.short_name.startswith("__")]
     warnings = [warning for each in definitions for warning in _warnings(each, edit.old_module, name)]
-    for helper in _lost_helpers(edit):
+    for helper in _helpers(edit, name):
         warnings += [each for each in _warnings(helper, edit.old_module, name) if name in each.text]
     if edit.new:
         kept = {warning.text for warning in _warnings(edit.new, edit.new_module, name)}
@@ -70,8 +70,10 @@ def _in_old_code(finding: Finding, failure: Failure, releases: Releases) -> Iter
             yield text
 
 
-def _lost_helpers(edit: Edit) -> Iterator[Definition]:
-    """Yield the functions of its module that the old code called, and that went too."""
+def _helpers(edit: Edit, name: str) -> Iterator[Definition]:
+    """Yield where else the warning may be: in a function that it called and that went too, or in another method."""
+    if edit.old and name in edit.old.parameters and edit.old.short_name == "__init__":
+        yield from edit.old_module.members(edit.old.owner)
     for token in edit.lost:
         helper = edit.old_module.definitions.get(token)
         if helper and helper.kind is Kind.FUNCTION and token not in edit.new_module.definitions:

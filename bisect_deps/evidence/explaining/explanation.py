@@ -50,6 +50,7 @@ _NEAR: tuple[Rule, ...] = (
     data.opened_files,
     native.changed_libraries,
 )
+_MOST_PACKAGES = 5
 _MOST_HUNKS = 3
 _LEAST_SHARE_OF_THE_BEST = 0.68
 _WEIGHT_IN_A_FILE_SHOWN = 0.8
@@ -69,7 +70,12 @@ def explain(failure: Failure, pairs: Sequence[tuple[Listing | None, Listing]]) -
     A package that was added has no good release. All of its code is new, so only new stubs are worth showing.
     """
     is_typed = failure.is_type_check
-    packages = [Releases(old or NoFiles(), new, is_typed=is_typed) for old, new in pairs if old or is_typed]
+    packages = []
+    for old, new in pairs[:_MOST_PACKAGES]:
+        if old and old.files and new.files:  # an outline may lack the list, and then every file would seem to be gone
+            packages.append(Releases(old, new, is_typed=is_typed))
+        elif not old and is_typed:
+            packages.append(Releases(NoFiles(), new, is_typed=is_typed))
     with _without_garbage_collection():
         findings = _findings(_POINTED_AT, failure, packages)
         is_settled = any(finding.score >= STRONG for finding in findings)
@@ -79,14 +85,15 @@ def explain(failure: Failure, pairs: Sequence[tuple[Listing | None, Listing]]) -
     if not chosen:
         return Explanation([], None, None, [missing.name for missing in failure.missing])
     losses = [finding for finding in chosen if finding.missing]
-    moves = (move_of(finding, findings[finding]) for finding in losses if finding.score >= STRONG)
     warnings = (deprecation_of(finding, failure, findings[finding]) for finding in losses or list(chosen)[:1])
+    deprecation = next(filter(None, warnings), None)
+    moves = (move_of(loss, findings[loss], deprecation or "") for loss in losses if loss.score >= STRONG)
     names = [finding.missing for finding in losses] + [missing.name for missing in failure.missing]
     names += [finding.edit.either.short_name for finding in chosen if finding.edit]
     return Explanation(
         hunks=list(chosen.values()),
         moved=next(filter(None, moves), None),
-        deprecation=next(filter(None, warnings), None),
+        deprecation=deprecation,
         names=[name for name in dict.fromkeys(names) if name != MODULE_BODY],
     )
 

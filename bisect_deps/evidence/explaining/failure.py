@@ -29,6 +29,7 @@ _HOME = re.compile(
     r""" ['"](?P<name>\w+)"""
 )
 _OF_A_TRACEBACK = ('File "', "Traceback ", "Thread ", "Current thread ", "Extension modules", "^", "~")
+_USED_NAMES = re.compile(r"\b\w+\(|[.(@]\w+| import .*")
 _IMPORT_LINE = re.compile(r"^import .*", re.MULTILINE)
 _STOCK_WORDS = """the and for not with from import def class return self cls none true false else elif try except raise
 assert python error has was are that this str int len print isinstance any get set name value type args kwargs object
@@ -57,6 +58,11 @@ class Failure:
     def canary_code(self) -> str:
         """The canary without its bare imports, which say nothing of what it does."""
         return _IMPORT_LINE.sub("", self.canary_source)
+
+    @cached_property
+    def canary_names(self) -> set[str]:
+        """What the canary calls, imports, or takes as an attribute."""
+        return {name for code in _USED_NAMES.findall(self.canary_code) for name in identifiers_in(code)}
 
     @cached_property
     def is_type_check(self) -> bool:

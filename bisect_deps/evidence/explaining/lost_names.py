@@ -116,6 +116,14 @@ def _loss_in_text(path: str, missing: Missing, releases: Releases) -> Finding | 
     before, after = releases.old.text(releases.old_path(path)), releases.new.text(path)
     if count_mentions(missing.name.encode(), after.encode()):
         return None
-    is_home = any(_is_in_module(path, home) or home.rpartition(".")[2] in before for home in missing.homes)
+    is_source = path.endswith((*PYTHON_SUFFIXES, ".pyx"))  # a header is no module
+    is_home = any(_is_class_in(before, home) or (is_source and _is_in_module(path, home)) for home in missing.homes)
+    if missing.homes and not is_home:
+        return None
     diff = partial(diff_of_text, before, after, missing.name)
     return Finding(path, LIKELY if is_home else FAINT, f"`{missing.name}` is gone", diff, missing=missing.name)
+
+
+def _is_class_in(text: str, home: str) -> bool:
+    name = re.escape(home.rpartition(".")[2])
+    return re.search(rf"\b(?:class|struct|enum) {name}\b", text) is not None

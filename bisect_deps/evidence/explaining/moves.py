@@ -1,7 +1,7 @@
 """Finds where a lost name is now. Only one clear candidate counts.
 
-That is the same definition in another module, the same body under another name, a keyword in the old one's place, or an
-attribute that is given the same value.
+That is the same definition in another module, the same body under another name, a keyword that stands in the old one's
+place or that its warning named, or an attribute that is given the same value.
 """
 
 from __future__ import annotations
@@ -15,18 +15,19 @@ from bisect_deps.evidence.explaining.findings import Finding
 from bisect_deps.evidence.explaining.releases import Edit, Releases, is_noise, module_name, tokens_in
 from bisect_deps.model.explanations import Moved
 
+_QUOTED = re.compile(r"""['"`](\w+)['"`]""")
 _MOST_FILES = 8
 _MOST_TOKENS_COMPARED = 600
 _FEWEST_TOKENS_OF_A_BODY = 6  # a shorter one may be the same by chance
 _ALIKE = 0.7
 
 
-def move_of(loss: Finding, releases: Releases) -> Moved | None:
+def move_of(loss: Finding, releases: Releases, deprecation: str) -> Moved | None:
     edit, name = loss.edit, loss.missing
     if not edit:  # a module, or a symbol of a library
         places = set(_new_modules(loss.path, releases))
     elif edit.new:
-        places = set(_new_keywords(edit, name)) | set(_new_attributes(edit, name))
+        places = set(_new_keywords(edit, name, deprecation)) | set(_new_attributes(edit, name))
     else:
         places = set(_new_names(edit, releases)) or set(_new_homes(edit, releases))
     if len(places) == 1:
@@ -50,11 +51,12 @@ def _mostly_kept(before: Collection[bytes], after: Collection[bytes]) -> bool:
     return len(set(before) & set(after)) >= _ALIKE * len(set(before))
 
 
-def _new_keywords(edit: Edit, name: str) -> Iterator[str]:
+def _new_keywords(edit: Edit, name: str, deprecation: str) -> Iterator[str]:
     assert edit.old and edit.new
     old, new = list(edit.old.parameters), list(edit.new.parameters)
     if name not in old:
         return
+    yield from set(new).intersection(_QUOTED.findall(deprecation))
     for came in set(new) - set(old):
         is_respelt = new.index(came) == old.index(name) and SequenceMatcher(None, name, came).ratio() >= _ALIKE
         if is_respelt or _renamed(edit.old.code, name, came) == edit.new.code:

@@ -21,6 +21,7 @@ _FOR_HAVING_RUN = 10
 _FOR_BEING_ALONE = 35  # shared among all the changes
 _FOR_SHARED_WORDS = 40
 _FOR_ITS_KIND = 10
+_FOR_BEING_CALLED = 10  # by the canary itself
 _WORDS_OF_A_SMALL_CHANGE = 15
 _WEIGHT_OF_NEW_CODE = 0.9
 _WEIGHT_OF_MOVED_CODE = 0.5
@@ -43,6 +44,8 @@ def changes_nearby(failure: Failure, releases: Releases) -> Iterator[Finding]:
         what, focus = _what_changed(edit, failure)
         score = _FOR_BEING_NEAR + _FOR_HAVING_RUN * near.ran + _FOR_BEING_ALONE / max(crowd, 1) ** 0.5
         score += _FOR_SHARED_WORDS * overlap / (overlap + 1) + _FOR_ITS_KIND * bool(focus)
+        if edit.old and edit.old.kind is Kind.FUNCTION and edit.old.short_name in failure.canary_names:
+            score += _FOR_BEING_CALLED
         score *= near.nearness**0.35
         if not edit.old:
             score *= _WEIGHT_OF_MOVED_CODE if _has_moved(edit, releases) else _WEIGHT_OF_NEW_CODE
@@ -80,10 +83,13 @@ def _what_changed(edit: Edit, failure: Failure) -> tuple[str, list[str]]:
             # A default that becomes None is mostly worked out in the body, to the same value.
             if default and new.get(name) not in (None, "None", default):
                 return f"has another default for `{name}`", [f"{name}=", f"{name}:", f"{name} ="]
-    if edit.lost_a_deprecation:
+    if edit.lost_a_deprecation and not failure.is_silent:  # an old form is mostly refused, and not misread
         return "dropped something deprecated", ["warn", "deprecated"]
-    if "raise" in edit.gained and failure.is_silent:  # else the traceback would lead to it
+    is_small = len(_changed_words(edit)) <= 2 * _WORDS_OF_A_SMALL_CHANGE
+    if "raise" in edit.gained and is_small and failure.is_silent:  # else the traceback would lead to it
         return "raises in a new place", ["raise "]
+    if edit.old and edit.new and edit.new.kind is Kind.VALUE and not _changed_words(edit):  # a number or a switch
+        return "has another value", ["="]
     if not edit.old:
         return "is new", []
     return "changed", []

@@ -25,9 +25,11 @@ from bisect_deps.model.functions import Occasion
 _NEARNESS = {Occasion.CALLED: 1.0, Occasion.REACHED: 0.9, Occasion.LATER: 0.7, Occasion.IMPORT: 0.3}
 _STEP_IN_A_MODULE = 0.92
 _STEP_TO_ANOTHER = 0.8
+_IF_THE_CANARY_IMPORTS_ONLY_OTHERS = 0.6
 _FARTHEST = 0.2
 _MOST_DEFINITIONS = 1200
 _MOST_NAMESAKES = 6
+_MOST_NAMESAKES_OF_THE_CANARYS = 20
 _MOST_BYTES_INDEXED = 24 << 20
 _DEFINED_NAME = re.compile(rb"(?:def|class) (\w+)")
 _ASSIGNED_NAME = re.compile(rb"\n(\w+) ?[:=]")
@@ -99,11 +101,32 @@ class Reach:
         for name in identifiers_in(failure.message):
             if not name.isalpha() or not name.islower() or failure.is_type_check:  # else it may be prose
                 self._add_name(0.9, name)
-        for name in identifiers_in(failure.canary_code):
-            self._add_name(0.9, name)
+        self._start_from_canary()
         if not self._knows_what_ran:
             for name, likelihood in names_taken_from(self._new.listing, failure).items():
                 self._add_name(likelihood, name)
+
+    def _start_from_canary(self) -> None:
+        failure = self._failure
+        tops = {module.partition(".")[0] for module in self._new.listing.top_modules}
+        weight = _IF_THE_CANARY_IMPORTS_ONLY_OTHERS if tops.isdisjoint(identifiers_in(failure.canary_source)) else 1
+        paths_of = {name: sorted(self._paths_by_name.get(name, ())) for name in sorted(failure.canary_names)}
+        for name in sorted(paths_of, key=lambda name: len(paths_of[name])):  # the budget goes to rare names first
+            paths = paths_of[name]
+            if len(paths) > _MOST_NAMESAKES_OF_THE_CANARYS:
+                break
+            for path in paths:
+                module = self._new.module(path)
+                for definition in module.named(name) if module else ():
+                    self._add(weight * self._fit(definition) / len(paths) ** 0.1, path, definition.name)
+
+    def _fit(self, definition: Definition) -> float:
+        """Return how likely it is that the canary means this definition by its name."""
+        if definition.owner in self._failure.canary_names:
+            return 1.0
+        if not definition.owner:
+            return 0.8 if definition.kind is Kind.VALUE else 1.0
+        return 0.8 if f".{definition.short_name}" in self._failure.canary_code else 0.0
 
     def _step_from(self, nearness: float, path: str, definition: Definition) -> None:
         module = self._new.module(path)

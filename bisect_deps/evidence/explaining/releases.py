@@ -24,6 +24,7 @@ _NOISE = re.compile(
     r"/(?:tests?|docs?|examples?|benchmarks?|_?vendor(?:ed)?|extern|third_party)/|^(?:tests?|docs?|examples?)/"
     r"|/(?:test_\w+|conftest)\.py$|\.(?:md|rst)$|(?:^|/)(?:LICEN[CS]E|NOTICE|AUTHORS|CHANGE|README)[^/]*$"
 )
+_DEPRECATION = re.compile(r"\w*(?:Deprecation|Future|RemovedIn\w+)Warning|_?(?:warn_)?deprecated?(?:_\d+)?")
 _TOKEN = re.compile(r"\w+|[^\w\s,()'\"]")
 
 
@@ -103,7 +104,7 @@ class Edit:
     def lost_a_deprecation(self) -> bool:
         if not self.new or self.new.kind is not Kind.FUNCTION:
             return False
-        return any("deprecat" in token.lower() for token in self.lost.keys() - self.gained.keys())
+        return any(_DEPRECATION.fullmatch(token) for token in self.lost)
 
     @cached_property
     def gained(self) -> Counter[str]:
