@@ -30,7 +30,7 @@ _HOME = re.compile(
 )
 _OF_A_TRACEBACK = ('File "', "Traceback ", "Thread ", "Current thread ", "Extension modules", "^", "~")
 _USED_NAMES = re.compile(r"\b\w+\(|[.(@]\w+| import .*")
-_IMPORT_LINE = re.compile(r"^import .*", re.MULTILINE)
+_IMPORT_LINE = re.compile(r"^import .*|^from [\w.]+", re.MULTILINE)
 _STOCK_WORDS = """the and for not with from import def class return self cls none true false else elif try except raise
 assert python error has was are that this str int len print isinstance any get set name value type args kwargs object
 can cannot sys exit"""
@@ -56,7 +56,7 @@ class Failure:
 
     @cached_property
     def canary_code(self) -> str:
-        """The canary without its bare imports, which say nothing of what it does."""
+        """The canary without the modules that it imports, which say nothing of what it does."""
         return _IMPORT_LINE.sub("", self.canary_source)
 
     @cached_property

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import heapq
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -97,7 +98,8 @@ class Reach:
                 self._ran.add((path, definition.name))
                 self._add(0.9**depth, path, definition.name)
         for name in identifiers_in(failure.last_lines):
-            self._add_name(1.0, name)
+            if name not in failure.canary_names:
+                self._add_name(1.0, name)
         for name in identifiers_in(failure.message):
             if not name.isalpha() or not name.islower() or failure.is_type_check:  # else it may be prose
                 self._add_name(0.9, name)
@@ -141,6 +143,8 @@ class Reach:
                     self._add(nearness / 2, path, member.name)
         used = {last_name(node) for node in definition.walk() if isinstance(node, ast.Name | ast.Attribute)}
         for name in used - definition.parameters.keys():
+            if any(map(_is_from_stdlib, module.named(name))):
+                continue
             local = [each for each in module.named(name) if each.kind is not Kind.IMPORT]
             local = [each for each in local if each.owner == definition.owner and each is not definition] or local
             for each in local:
@@ -178,3 +182,10 @@ class Reach:
             if budget < 0:
                 break
         return found
+
+
+def _is_from_stdlib(definition: Definition) -> bool:
+    statement = definition.nodes[0]
+    if isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+        return statement.module.partition(".")[0] in sys.stdlib_module_names
+    return isinstance(statement, ast.Import) and statement.names[0].name in sys.stdlib_module_names
