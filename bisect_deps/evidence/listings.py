@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Protocol
 
 
@@ -27,4 +28,22 @@ class Listing(Protocol):
     def read(self, path: str, limit: int) -> bytes | None:
         """Return up to `limit` bytes from the start of a file, or None if it cannot be read."""
 
+    def recorded_digest(self, path: str) -> str:
+        """Return the digest that the release itself gives for one of its files, or ""."""
+
     def __hash__(self) -> int: ...
+
+
+class NoFiles:
+    """The listing of a package that is not installed."""
+
+    version = ""
+    files = ()
+    modules: Mapping[str, str] = MappingProxyType({})
+    top_modules = ()
+
+    def read(self, path: str, limit: int) -> None:
+        return None
+
+    def recorded_digest(self, path: str) -> str:
+        return ""

@@ -1,0 +1,144 @@
+"""Runs the rules, and chooses among their findings."""
+
+from __future__ import annotations
+
+import gc
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bisect_deps.evidence.explaining import (
+    data,
+    frames,
+    lost_classes,
+    lost_names,
+    native,
+    nearby,
+    signatures,
+    stubs,
+    wording,
+)
+from bisect_deps.evidence.explaining.deprecations import deprecation_of
+from bisect_deps.evidence.explaining.failure import Failure
+from bisect_deps.evidence.explaining.findings import FAINT, STRONG, Finding
+from bisect_deps.evidence.explaining.moves import move_of
+from bisect_deps.evidence.explaining.releases import Releases
+from bisect_deps.evidence.listings import Listing, NoFiles
+from bisect_deps.model.explanations import Hunk, Moved
+from bisect_deps.model.functions import MODULE_BODY
+
+Rule = Callable[[Failure, Releases], Iterable[Finding]]
+
+_POINTED_AT: tuple[Rule, ...] = (
+    frames.changed_frames,
+    lost_names.lost_modules,
+    lost_names.lost_names,
+    signatures.changed_signatures,
+    stubs.changed_declarations,
+    data.lost_files,
+    native.lost_libraries,
+    native.lost_symbols,
+    wording.new_wording,
+)
+_NEAR: tuple[Rule, ...] = (
+    lost_classes.lost_bases,
+    lost_classes.lost_owners,
+    nearby.changes_nearby,
+    nearby.only_changes,
+    data.changed_phrases,
+    data.opened_files,
+    native.changed_libraries,
+)
+_MOST_PACKAGES = 5
+_MOST_HUNKS = 3
+_LEAST_SHARE_OF_THE_BEST = 0.68
+_WEIGHT_IN_A_FILE_SHOWN = 0.8
+
+
+@dataclass(frozen=True)
+class Explanation:
+    hunks: list[Hunk]  # the most telling first
+    moved: Moved | None
+    deprecation: str | None
+    names: list[str]  # what it is about: the missing names, and then the changed definitions, unqualified
+
+
+def explain(failure: Failure, pairs: Sequence[tuple[Listing | None, Listing]]) -> Explanation:
+    """Explain a failure by the good and the bad release of the culprit, and of each package that moves with it.
+
+    A package that was added has no good release. All of its code is new, so only new stubs are worth showing.
+    """
+    is_typed = failure.is_type_check
+    packages = []
+    for old, new in pairs[:_MOST_PACKAGES]:
+        if old and old.files and new.files:  # an outline may lack the list, and then every file would seem to be gone
+            packages.append(Releases(old, new, is_typed=is_typed))
+        elif not old and is_typed:
+            packages.append(Releases(NoFiles(), new, is_typed=is_typed))
+    with _without_garbage_collection():
+        findings = _findings(_POINTED_AT, failure, packages)
+        is_settled = any(finding.score >= STRONG for finding in findings)
+        if not is_settled and not any(_is_refused_by_version(failure, new) for _, new in pairs):
+            findings |= _findings(_NEAR, failure, packages)
+    chosen = _choose(list(findings))
+    if not chosen:
+        return Explanation([], None, None, [missing.name for missing in failure.missing])
+    losses = [finding for finding in chosen if finding.missing]
+    warnings = (deprecation_of(finding, failure, findings[finding]) for finding in losses or list(chosen)[:1])
+    deprecation = next(filter(None, warnings), None)
+    moves = (move_of(loss, findings[loss], deprecation or "") for loss in losses if loss.score >= STRONG)
+    names = [finding.missing for finding in losses] + [missing.name for missing in failure.missing]
+    names += [finding.edit.either.short_name for finding in chosen if finding.edit]
+    return Explanation(
+        hunks=list(chosen.values()),
+        moved=next(filter(None, moves), None),
+        deprecation=deprecation,
+        names=[name for name in dict.fromkeys(names) if name != MODULE_BODY],
+    )
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Syntax trees are many small objects that all stay, so looking for garbage would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _is_refused_by_version(failure: Failure, new: Listing) -> bool:
+    """Whether another package objects to the release's number. No change in its code is the cause then."""
+    number = re.escape(new.version)
+    return "version" in failure.message.lower() and bool(re.search(rf"(?<![\d.]){number}(?!\.?\d)", failure.message))
+
+
+def _findings(rules: Sequence[Rule], failure: Failure, packages: Sequence[Releases]) -> dict[Finding, Releases]:
+    return {finding: releases for releases in packages for rule in rules for finding in rule(failure, releases)}
+
+
+def _choose(findings: Sequence[Finding]) -> dict[Finding, Hunk]:
+    chosen: dict[Finding, Hunk] = {}
+
+    def worth(finding: Finding) -> float:
+        if any(finding.path == other.path for other in chosen):
+            return finding.score * _WEIGHT_IN_A_FILE_SHOWN
+        return finding.score
+
+    left = [finding for finding in findings if finding.score >= FAINT]
+    while left and len(chosen) < _MOST_HUNKS:
+        best = max(left, key=worth)
+        if chosen and worth(best) < _LEAST_SHARE_OF_THE_BEST * next(iter(chosen)).score:
+            break
+        left = [finding for finding in left if (finding.path, finding.edit) != (best.path, best.edit)]
+        diff = best.diff()
+        if diff and not any(_changed_lines(diff) <= _changed_lines(hunk.diff) for hunk in chosen.values()):
+            chosen[best] = Hunk(best.path, diff, best.reason)
+    return chosen
+
+
+def _changed_lines(diff: str) -> set[str]:
+    return {line for line in diff.split("\n") if line.startswith(("-", "+"))}
