@@ -8,7 +8,7 @@ from rich.text import Text
 
 from bisect_deps.model.explanations import Commit, short
 from bisect_deps.model.results import Culprit
-from bisect_deps.report.markup import bullets, code, fenced, link
+from bisect_deps.report.markup import bullets, code, fenced, link, prose_with_code
 from bisect_deps.report.styles import blank_line, styled
 from bisect_deps.report.text import counted
 
@@ -57,7 +57,7 @@ def in_markdown(culprit: Culprit) -> Iterator[str]:
     yield f"### {_LIKELY_CAUSE} in {code(culprit.package)}"
     yield "This is read from the two releases' files, and is not proven."
     for hunk in culprit.what_changed[:HUNKS_IN_A_PULL_REQUEST]:
-        yield f"{code(hunk.file)}: {code(hunk.reason.replace('`', ''))}"
+        yield f"{code(hunk.file)}: {prose_with_code(hunk.reason)}"
         yield fenced(hunk.diff.rstrip("\n"), language="diff")
     yield bullets(list(_remarks(culprit, quote=code)))
 

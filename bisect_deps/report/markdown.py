@@ -20,7 +20,7 @@ from bisect_deps.model.results import (
 )
 from bisect_deps.report import explanations, fixes, upgrades, words
 from bisect_deps.report.bug_report import bug_report, is_worth_reporting
-from bisect_deps.report.markup import MOST_ROWS, bullets, code, code_cell, fenced, link, prose, table
+from bisect_deps.report.markup import MOST_ROWS, bullets, code, code_cell, fenced, link, prose, prose_with_code, table
 from bisect_deps.report.text import counted
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
@@ -163,7 +163,7 @@ def _advice(result: Result) -> Iterator[str]:
 def _removal_conditions(result: Result) -> Iterator[str]:
     for culprit in result.culprits:
         if condition := fixes.removal_condition(culprit, result.fix):
-            yield f"**Remove it when** {code(condition)}. `bisect-deps recheck` tests that."
+            yield f"**Remove it when** {prose_with_code(condition)}. `bisect-deps recheck` tests that."
 
 
 def _facts(culprit: Culprit) -> str:

@@ -43,7 +43,18 @@ def fenced(text: str, *, language: str = "text") -> str:
 
 def prose(text: str) -> str:
     """Escape a sentence of our own that has names and versions in it."""
-    text = _one_line(_clipped(text, _LONGEST_PROSE))
+    return _escaped(_one_line(_clipped(text, _LONGEST_PROSE)))
+
+
+def prose_with_code(text: str) -> str:
+    """Escape a sentence of our own, and keep what it has between backticks as code."""
+    parts = re.split(r"(?<!`)`([^`]+)`(?!`)", _one_line(_clipped(text, _LONGEST_PROSE)))
+    parts[0::2] = map(_escaped, parts[0::2])
+    parts[1::2] = map(code, parts[1::2])
+    return "".join(parts)
+
+
+def _escaped(text: str) -> str:
     escaped = _MARKUP_CHARACTER.sub(r"\\\g<0>", text)
     return escaped.replace("@", f"@{_ZERO_WIDTH_SPACE}")  # or GitHub would notify a user of that name
 

@@ -147,7 +147,6 @@ def test_a_namesake_elsewhere_is_left_out():
     old = {CORE: "def old(): pass", "lib/aaa.py": "def old(): return 1"}
     found = explained(old, {CORE: "", "lib/aaa.py": ""}, NO_NAME)
     assert [hunk.file for hunk in found.hunks] == [CORE]
-    assert found.names == ["old"]
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,9 @@ class CommitFinder:
             self.invocation.announcer.note(note)
         commit = Commit(found.commit, clone.subject_of(found.commit), commit_url(clone.repository.url, found.commit))
         proof = [*culprit.proof, *proof_of_commit(found.edge, boundary, self.answer)]
-        return replace(culprit, commit=commit, proof=proof)
+        # Its companions are cleared if they are the same on both sides of the commit.
+        is_guess = culprit.lead_is_guess and len(found.edge.changes) > 1
+        return replace(culprit, commit=commit, proof=proof, lead_is_guess=is_guess)
 
     def _clone(self, release: Package, folder: Path) -> Clone:
         word = self.invocation.options.commits

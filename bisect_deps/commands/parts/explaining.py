@@ -2,40 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import Groundwork
+from bisect_deps.commands.parts.upstream import Upstream
 from bisect_deps.model.results import Culprit
 from bisect_deps.search.answers import Answer
 from bisect_deps.search.boundaries import Boundary, boundaries
 from bisect_deps.trials.run_evidence import RunEvidence
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Explainer:
     invocation: Invocation
     groundwork: Groundwork
     evidence: RunEvidence
-    names: dict[str, list[str]] = field(default_factory=dict)  # by culprit, the identifiers that its hunks are about
 
     def explained(self, culprits: list[Culprit], answer: Answer) -> list[Culprit]:
         found = boundaries(answer)
+        upstream = Upstream(self.invocation, self.groundwork, self.evidence)
         explained = []
         for culprit in culprits:
             if boundary := found.get(culprit.package):  # a file clash has none
-                culprit = self._explain(culprit, boundary)
+                culprit = upstream.added_to(self._with_hunks(culprit, boundary), boundary)
             explained.append(culprit)
         return explained
-
-    def _explain(self, culprit: Culprit, boundary: Boundary) -> Culprit:
-        return self._with_hunks(culprit, boundary)
 
     def _with_hunks(self, culprit: Culprit, boundary: Boundary) -> Culprit:
         edge, changes = boundary.edge, [boundary.change, *boundary.companions]
         try:
             found = self.evidence.explanation(edge.passing, edge.failing, boundary.signature, changes)
-        except Exception:  # neither a failed download nor another project's odd code may cost the proven answer
+        except Exception as error:  # neither a failed download nor another project's odd code may cost the answer
+            self.invocation.announcer.note(f"the releases of {culprit.package} could not be compared: {error!r}")
             return culprit
-        self.names[culprit.package] = found.names
         return replace(culprit, what_changed=found.hunks, moved=found.moved, deprecation=found.deprecation)

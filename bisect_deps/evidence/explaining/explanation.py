@@ -26,7 +26,6 @@ from bisect_deps.evidence.explaining.moves import move_of
 from bisect_deps.evidence.explaining.releases import Releases
 from bisect_deps.evidence.listings import Listing, NoFiles
 from bisect_deps.model.explanations import Hunk, Moved
-from bisect_deps.model.functions import MODULE_BODY
 
 Rule = Callable[[Failure, Releases], Iterable[Finding]]
 
@@ -61,7 +60,6 @@ class Explanation:
     hunks: list[Hunk]  # the most telling first
     moved: Moved | None
     deprecation: str | None
-    names: list[str]  # what it is about: the missing names, and then the changed definitions, unqualified
 
 
 def explain(failure: Failure, pairs: Sequence[tuple[Listing | None, Listing]]) -> Explanation:
@@ -83,18 +81,15 @@ def explain(failure: Failure, pairs: Sequence[tuple[Listing | None, Listing]]) -
             findings |= _findings(_NEAR, failure, packages)
     chosen = _choose(list(findings))
     if not chosen:
-        return Explanation([], None, None, [missing.name for missing in failure.missing])
+        return Explanation([], None, None)
     losses = [finding for finding in chosen if finding.missing]
     warnings = (deprecation_of(finding, failure, findings[finding]) for finding in losses or list(chosen)[:1])
     deprecation = next(filter(None, warnings), None)
     moves = (move_of(loss, findings[loss], deprecation or "") for loss in losses if loss.score >= STRONG)
-    names = [finding.missing for finding in losses] + [missing.name for missing in failure.missing]
-    names += [finding.edit.either.short_name for finding in chosen if finding.edit]
     return Explanation(
         hunks=list(chosen.values()),
         moved=next(filter(None, moves), None),
         deprecation=deprecation,
-        names=[name for name in dict.fromkeys(names) if name != MODULE_BODY],
     )
 
 
