@@ -4,6 +4,7 @@ from dataclasses import replace
 from markdown_it import MarkdownIt
 
 from bisect_deps.model.diffs import ListedChange
+from bisect_deps.model.explanations import ChangelogEntry, Commit, Hunk, Moved
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Culprit, Outcome, Proof, Recheck, Result, Trial
@@ -26,6 +27,12 @@ CULPRIT = Culprit(
     advice=HOSTILE,
     links={"source": "https://git.example/x) @octocat <img>"},
     proof=[Proof(HOSTILE, Verdict.FAIL, None)],
+    what_changed=[Hunk(HOSTILE, HOSTILE, HOSTILE)],
+    moved=Moved(HOSTILE, HOSTILE),
+    deprecation=HOSTILE,
+    changelog=ChangelogEntry(HOSTILE, HOSTILE),
+    reproducer=HOSTILE,
+    commit=Commit("a" * 40, HOSTILE, "https://git.example/x) @octocat <img>"),
 )
 RESULT = Result(Outcome.FOUND, culprits=[CULPRIT], notes=[HOSTILE], command=HOSTILE)
 
@@ -41,8 +48,24 @@ def test_other_peoples_text_stays_text_in_markdown():
     inline = [child for token in tokens for child in token.children or []]
     assert not any("@octocat" in each.content for each in inline if each.type == "text")
     assert not any(each.type in ("html_inline", "image") for each in inline)
-    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2", "h3", "h3", "h3", "h3"]
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2"] + ["h3"] * 5
     assert sum(token.type == "td_open" for token in tokens) == 2
+
+
+def test_the_terminal_shows_a_dozen_lines_of_one_hunk_and_a_pull_request_three_hunks(capsys):
+    diff = "\n".join(f"+line {number}" for number in range(1, 21))
+    hunks = [Hunk(f"lib/{name}.py", diff, "it changed") for name in "abcd"]
+    result = replace(RESULT, culprits=[replace(CULPRIT, what_changed=hunks)])
+    show(result, to_stderr=False)
+    shown = capsys.readouterr().out
+    assert "Likely cause" in shown and "+line 12\n    and 8 more lines" in shown and "lib/b.py" not in shown
+    assert [hunk.file in to_markdown(result) for hunk in hunks] == [True, True, True, False]
+
+
+def test_no_cause_is_shown_when_nothing_stands_out(capsys):
+    result = Result(Outcome.FOUND, culprits=[Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", "broken")])
+    show(result, to_stderr=False)
+    assert "Likely cause" not in capsys.readouterr().out + to_markdown(result)
 
 
 def test_markdown_fits_a_pull_request():
