@@ -218,3 +218,12 @@ def test_a_hunk_has_the_real_lines_at_their_numbers_and_the_telling_one_in_view(
         old_start, old_count, new_start, new_count = map(int, re.findall(r"\d+", header))
         assert [row[1:] for row in rows if row[0] != "+"] == old.split("\n")[old_start - 1 :][:old_count]
         assert [row[1:] for row in rows if row[0] != "-"] == new.split("\n")[new_start - 1 :][:new_count]
+
+
+def test_lines_that_were_only_annotated_or_wrapped_are_left_out():
+    padding = "    pad()\n" * 6
+    old = f"def f(a, b):\n    c = g(a,\n          b)\n{padding}    return c + 1\n"
+    new = f"def f(a: int, b: int) -> int:\n    c = g(a, b)\n{padding}    return int(c + a + b)\n"
+    (hunk,) = explained(old, new, WRONG, "from lib.core import f\nassert f(1, 2)").hunks
+    changed = [line for line in hunk.diff.splitlines() if line[0] in "+-"]
+    assert changed == ["-    return c + 1", "+    return int(c + a + b)"]

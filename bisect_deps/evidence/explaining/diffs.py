@@ -57,7 +57,11 @@ def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
     new = _excerpt(edit.new, edit.new_module, edit.old, edit.old_module)
     if edit.old and edit.new:  # apart, or else a docstring would come between the old heading and the new
         (old_head, old_body), (new_head, new_body) = old.split_at(edit.old.body_line), new.split_at(edit.new.body_line)
-        rows = _rows(old_head, new_head) + _rows(old_body, new_body)
+        rows = _rows(old_body, new_body)
+        is_same_heading = edit.old.headings == edit.new.headings and not _decorators_differ(edit)
+        heading = _rows(old_head, new_head)
+        if not is_same_heading or all(row.sign == " " for row in heading):  # else it was only annotated or wrapped
+            rows = heading + rows
     else:
         rows = _rows(old, new)
     changed_tokens = {"-": edit.lost, "+": edit.gained}
@@ -67,7 +71,20 @@ def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
         for index, row in enumerate(rows)
         if row.sign != " " and changed_tokens[row.sign].keys() & tokens_in(row.text.partition("# ")[0])
     ]
+    real = [index for index in real if not _is_only_wrapped(rows, index)]
     return _trimmed(rows, real, focus, edit.either.name)
+
+
+def _decorators_differ(edit: Edit) -> bool:
+    old, new = ([line for line in code.split("\n") if line.startswith("@")] for code in (edit.old_code, edit.new_code))
+    return old != new
+
+
+def _is_only_wrapped(rows: Sequence[Row], index: int) -> bool:
+    """Whether the run of changed rows around this one has the same words before and after, on other lines."""
+    block = [rows[each] for each in _block_around(rows, index)]
+    went, came = ([row.text for row in block if row.sign == sign] for sign in "-+")
+    return len(went) != len(came) and tokens_in(" ".join(went)) == tokens_in(" ".join(came))
 
 
 def diff_of_text(before: str, after: str, focus: str = "") -> str:
