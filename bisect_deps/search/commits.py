@@ -108,7 +108,8 @@ class CommitSearch:
 
     def _halve(self, line: Line, halving: Halving) -> CommitAnswer:
         while halving.next_positions() and halving.wasted < PATIENCE and len(halving.skipped) < MOST_UNTESTABLE:
-            self.listener.progress(len(halving.weights_left), _runs_expected(halving.weights_left))
+            left = self.history.suspects([line.commits[0], line.commits[halving.low]], line.commits[halving.high])
+            self.listener.progress(len(left), _runs_expected(halving.weights_left))
             halving.probe(halving.next_positions())
             if halving.probes >= PROBES_BEFORE_THE_ENDS and (unreproduced := self._check_ends(line, halving)):
                 return unreproduced

@@ -47,7 +47,7 @@ def random_graph(rng):
     return graph
 
 
-def search(graph, reading_of, *, good="0", favourite=None, unbuildable=(), jobs=1):
+def search(graph, reading_of, *, good="0", favourite=None, unbuildable=(), jobs=1, listener=None):
     """Return the answer, and the commits that were run."""
     bad = list(graph)[-1]
     between = ancestry(graph, bad) - ancestry(graph, good)
@@ -64,7 +64,7 @@ def search(graph, reading_of, *, good="0", favourite=None, unbuildable=(), jobs=
         build,
         _Tester(trials, Judge(SIDES, trials.log)),
         Catalogue(Problem(SIDES), WorldFacts(World.random(random.Random(0), 3))),
-        Listener(),
+        listener or Listener(),
     ).run()
     return answer, [mix.named("lib").commit for mix in trials.started]
 
@@ -123,3 +123,12 @@ def test_a_failure_that_changes_on_the_way_names_no_commit():
     readings = [PASS] * 4 + [failure("other")] * 3 + [BROKEN] * 4
     answer, _ = search(straight(10), lambda commit: readings[int(commit)])
     assert answer == Undecided("3", "7", first_other_failure="4")
+
+
+def test_progress_counts_the_commits_behind_a_merge_too():
+    graph = {**straight(2), "a": ["0"], "b": ["a"], "c": ["b"], "merge": ["2", "c"]}
+    counts = []
+    listener = Listener()
+    listener.progress = lambda suspects, runs: counts.append(suspects)
+    search(graph, lambda commit: BROKEN if commit == "merge" else PASS, listener=listener)
+    assert counts[0] == 6
