@@ -23,7 +23,7 @@ def git(*arguments: str, folder: Path | None = None, stdin: str = "") -> str:
     except OSError as error:
         raise BisectError(f"git cannot be run: {error.strerror}") from None
     if done.returncode != 0:
-        raise BisectError(f"git failed: {os.fsdecode(done.stderr).strip()}")
+        raise BisectError(f"git failed: {done.stderr.decode(errors='replace').strip()}")
     return os.fsdecode(done.stdout)
 
 

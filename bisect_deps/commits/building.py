@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
-from bisect_deps.commits.clones import Clone
+from bisect_deps.commits.clones import Clone, holds_a_project
 from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
@@ -52,10 +52,14 @@ class Builder:
         name = self.release.name
         self.listener.working(f"building {name} at commit {short(commit)}")
         self.clone.check_out(commit)
-        wheel = self._make_wheel(self.clone.folder / self.subdirectory(), self.folder / commit)
+        subdirectory = self.subdirectory()
+        advice = f"if {name} is in another folder, end --commits with #subdirectory=FOLDER"
+        if not holds_a_project(self.clone.folder / subdirectory):
+            raise DoesNotBuild(f"there is no Python project in {subdirectory}/; {advice}")
+        wheel = self._make_wheel(self.clone.folder / subdirectory, self.folder / commit)
         built_name = normalise(wheel.name.partition("-")[0])
         if built_name != name:
-            raise DoesNotBuild(f"it builds {built_name}; if {name} is in a folder, add #subdirectory=FOLDER")
+            raise DoesNotBuild(f"it builds {built_name}; {advice}")
         # With no version, since what a commit calls itself is no reason for its neighbours to object.
         self._built[commit] = Package(
             name, url=wheel.as_uri(), indexes=self.release.indexes, extras=self.release.extras, commit=commit
@@ -68,9 +72,10 @@ class Builder:
         files = [PurePosixPath(path) for path in self.clone.git("ls-files", "-z").split("\0")]
         folders = {file.parent for file in files if file.name in PROJECT_FILES}
         for folder in sorted(folders, key=lambda folder: (len(folder.parts), folder)):
+            if not _FOLDERS_OF_SAMPLES.isdisjoint(folder.parts):
+                continue
             with suppress(BisectError):  # its files cannot be read
-                is_named = project_name(self.clone.folder / folder) == self.release.name
-                if is_named and _FOLDERS_OF_SAMPLES.isdisjoint(folder.parts):
+                if project_name(self.clone.folder / folder) == self.release.name:
                     return folder
         return PurePosixPath()
 

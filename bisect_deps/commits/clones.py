@@ -9,8 +9,13 @@ from pathlib import Path
 
 from bisect_deps.git import ask_git, git
 from bisect_deps.model.errors import input_error
+from bisect_deps.snapshots.projects import PROJECT_FILES
 
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")  # the last as in git@host:owner/name
+
+
+def holds_a_project(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in PROJECT_FILES)
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Repository:
         place, _, subdirectory = word.removeprefix("git+").partition("#subdirectory=")
         if _URL.match(place):
             return cls(place, subdirectory or None)
-        folder = Path(place).expanduser().absolute()
+        folder = Path(os.path.expanduser(place)).absolute()  # Path's own raises for an unknown user
         if not folder.is_dir():
             raise input_error(place, None, "is no folder; --commits takes a URL, the folder of a clone, or `auto`")
         if not ask_git("rev-parse", "--git-dir", folder=folder):
@@ -35,8 +40,9 @@ class Repository:
         if ask_git("rev-parse", "--is-shallow-repository", folder=folder).strip() == "true":
             raise input_error(place, None, "is a shallow clone; complete it with: git fetch --unshallow --tags")
         top = ask_git("rev-parse", "--show-toplevel", folder=folder).removesuffix("\n")
-        below_top = ask_git("rev-parse", "--show-prefix", folder=folder).removesuffix("\n")
-        return cls(top or str(folder), subdirectory or below_top or None, is_local=True)
+        if not subdirectory and holds_a_project(folder):
+            subdirectory = ask_git("rev-parse", "--show-prefix", folder=folder).removesuffix("\n")
+        return cls(top or str(folder), subdirectory or None, is_local=True)
 
     @property
     def url(self) -> str:
@@ -47,14 +53,30 @@ class Repository:
                     return url
         return self.place
 
+    def promisors(self) -> list[str]:
+        """Return the URLs from which a partial clone fetches the files that it lacks."""
+        if not self.is_local:
+            return []
+        folder = Path(self.place)
+        urls = []
+        for remote in ask_git("remote", folder=folder).split():
+            if ask_git("config", "--bool", f"remote.{remote}.promisor", folder=folder).strip() == "true":
+                urls.append(ask_git("config", f"remote.{remote}.url", folder=folder).strip())
+        return urls
+
 
 class Clone:
     def __init__(self, repository: Repository, folder: Path) -> None:
         self.repository = repository
         self.folder = folder
-        sharing = ["--shared"] if repository.is_local else []
-        git("clone", "--quiet", "--no-checkout", "--template=", *sharing, "--", repository.place, str(folder))
+        options = ["--quiet", "--no-checkout", "--template=", "--origin=origin"]
+        if repository.is_local:
+            options.append("--shared")
+        git("clone", *options, "--", repository.place, str(folder))
         self.git("remote", "set-url", "origin", "--", repository.url)  # a submodule's URL may count from it
+        for number, url in enumerate(repository.promisors()):  # what is fetched lands in our clone, not the user's
+            self.git("config", "--", f"remote.promisor{number}.url", url)
+            self.git("config", f"remote.promisor{number}.promisor", "true")
 
     def git(self, *arguments: str, stdin: str = "") -> str:
         return git("-c", f"core.hooksPath={os.devnull}", *arguments, folder=self.folder, stdin=stdin)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from urllib.parse import unquote
 
 from packaging.version import Version
 
@@ -14,13 +15,18 @@ from bisect_deps.model.packages import Package, parse_version
 _START_OF_VERSION = re.compile(r"(?<![\d.])\d")
 _WORDS_FOR_A_RELEASE = re.compile(r"(releases?|rel|version|ver|tags?|r)?v?$")
 _REVISION_IN_URL = re.compile(r"git\+(?P<repository>\w+://[^/]*/[^#]*)@(?P<revision>[^#@]+)")
+_SUBDIRECTORY_IN_URL = re.compile(r"[#&]subdirectory=([^&]+)")
 _COMMIT_IN_VERSION = re.compile(r"\+(.*\.)?g(it)?(?P<revision>[0-9a-f]{7,40})\b")  # as in 2.0.dev3+g1a2b3c4
 
 
 def repository_of(package: Package) -> str | None:
-    """Return the repository of a package that is installed straight from git."""
+    """Return the repository of a package that is installed straight from git, with its folder there."""
     named = _REVISION_IN_URL.match(package.url or "")
-    return named["repository"] if named else None
+    if not named:
+        return None
+    if folder := _SUBDIRECTORY_IN_URL.search(named.string):
+        return f"{named['repository']}#subdirectory={unquote(folder[1])}"
+    return named["repository"]
 
 
 def revision_of(package: Package, clone: Clone) -> str | None:

@@ -127,14 +127,39 @@ def test_a_fault_in_the_packaging_is_told_and_so_is_a_repository_of_no_use(relea
     assert last_note().endswith("has no tag for lib 1.1")
     upstream.git("tag", "v1.1")
     assert "a wheel built from v1.1 passes. So the fault is in the packaging" in last_note()
+    upstream.commit("Odd", {"pyproject.toml": "project = 1"})
+    upstream.git("tag", "-f", "v1.1")
+    assert last_note().startswith("no commit of lib is named: the search broke off")
     shutil.rmtree(upstream.folder)
     assert "no commit of lib is named: git failed" in last_note()
+
+
+def test_a_partial_clone_of_a_mirror_is_left_as_it_is_and_links_go_to_the_forge(index, project, tmp_path, monkeypatch):
+    for version, code in ("1.0", GOOD), ("1.1", BAD):
+        index.release("lib", version, code, metadata="Project-URL: Source, https://gitlab.example.com/group/lib\n")
+    project.locks("lib==1.0", "lib==1.1")
+    upstream = Upstream(tmp_path / "upstream")
+    upstream.git("tag", "v1.0")
+    sha = upstream.commit("Drop it", {"lib/__init__.py": BAD})
+    upstream.git("tag", "v1.1")
+    upstream.git("config", "uploadpack.allowFilter", "true")
+    for name, value in {"COUNT": "1", "KEY_0": "clone.defaultRemoteName", "VALUE_0": "mirror"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    partial = tmp_path / "partial"
+    git("clone", "-q", "--filter=blob:none", upstream.folder.as_uri(), str(partial))
+    before = set(partial.rglob("*"))
+
+    [culprit] = project.bisect(CANARY, commits=partial / "lib", lean=True).culprits
+
+    assert culprit.commit.url == f"https://gitlab.example.com/group/lib/-/commit/{sha}"
+    assert culprit.links["compare"] == "https://gitlab.example.com/group/lib/-/compare/v1.0...v1.1"
+    assert set(partial.rglob("*")) == before
 
 
 def test_a_wrong_folder_is_refused_before_any_run(project, tmp_path):
     upstream = Upstream(tmp_path / "upstream")
     git("clone", "-q", "--depth=1", upstream.folder.as_uri(), "shallow")
-    refusals = {"nowhere": "nowhere: is no folder", ".": "is not in a git repository", "shallow": "--unshallow"}
+    refusals = {"~nobody-here": "here: is no folder", ".": "is not in a git repository", "shallow": "--unshallow"}
     for folder, message in refusals.items():
         with pytest.raises(BisectError, match=message):
             project.bisect(commits=folder)

@@ -1,7 +1,8 @@
 import pytest
 from packaging.version import Version
 
-from bisect_deps.commits.tags import tag_of
+from bisect_deps.commits.tags import repository_of, tag_of
+from bisect_deps.model.packages import Package
 
 
 @pytest.mark.parametrize(
@@ -26,3 +27,15 @@ from bisect_deps.commits.tags import tag_of
 )
 def test_the_usual_spellings(name, version, tags, expected):
     assert tag_of(name, Version(version), tags.split()) == expected
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("git+ssh://git@example.com/lib.git@1a2b3c4", "ssh://git@example.com/lib.git"),
+        ("git+file:///all@1a2b3c4#egg=lib&subdirectory=the%20lib", "file:///all#subdirectory=the lib"),
+        ("https://example.com/lib-1.0.tar.gz", None),
+    ],
+)
+def test_a_package_from_git_names_its_repository_and_folder(url, expected):
+    assert repository_of(Package("lib", url=url)) == expected

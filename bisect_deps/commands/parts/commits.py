@@ -66,8 +66,12 @@ class CommitFinder:
         try:
             return self._search(culprit)
         except BisectError as error:
-            self._note_no_commit(culprit, " ".join(str(error).split()))
-            return culprit
+            why = str(error)
+        except Exception as error:  # a stranger's repository has many ways to be odd
+            why = f"the search broke off with {error!r}"
+        self.trials.scheduler.stop()
+        self._note_no_commit(culprit, " ".join(why.split()))
+        return culprit
 
     def _search(self, culprit: Culprit) -> Culprit:
         boundary = boundaries(self.answer).get(culprit.package)
@@ -76,7 +80,8 @@ class CommitFinder:
         folder = Path(tempfile.mkdtemp(dir=self.groundwork.workspace.subfolder("commits")))
         clone = self._clone(boundary.change.bad, folder / "clone")
         good, bad = _locate(boundary.change.good, clone), _locate(boundary.change.bad, clone)
-        if link := compare_url(clone.repository.url, good.revision, bad.revision):
+        pages = self._home_of_pages(clone, bad)
+        if link := compare_url(pages, good.revision, bad.revision):
             culprit = replace(culprit, links={**culprit.links, "compare": link})
         parents = _commits_between(good, bad, clone)
         builder = self._builder(clone, bad, culprit, folder / "wheels")
@@ -93,7 +98,7 @@ class CommitFinder:
         if found.is_whole_branch:
             note = f"commit {short(found.commit)} is a merge, and the commits that it brings could not be told apart"
             self.invocation.announcer.note(note)
-        commit = Commit(found.commit, clone.subject_of(found.commit), commit_url(clone.repository.url, found.commit))
+        commit = Commit(found.commit, clone.subject_of(found.commit), commit_url(pages, found.commit))
         proof = [*culprit.proof, *proof_of_commit(found.edge, boundary, self.answer)]
         # Its companions are cleared if they are the same on both sides of the commit.
         is_guess = culprit.lead_is_guess and len(found.edge.changes) > 1
@@ -107,6 +112,13 @@ class CommitFinder:
             raise BisectError("its metadata names no repository; give --commits a URL or a clone")
         self.invocation.announcer.working(f"cloning {word}")
         return Clone(Repository.named(word), folder)
+
+    def _home_of_pages(self, clone: Clone, release: _Release) -> str:
+        """Return the repository to link to. A mirror has no pages that we know, but the one in the metadata may."""
+        url = clone.repository.url
+        if commit_url(url, release.commit):
+            return url
+        return repository_in(project_urls(release.package, self.groundwork.store)) or url
 
     def _builder(self, clone: Clone, bad: _Release, culprit: Culprit, folder: Path) -> Builder:
         """Make a builder, and try it on the bad release's commit. If even that does not build, none will."""
