@@ -226,7 +226,7 @@ class _Bisection:
     def _with_commits(self, culprits: list[Culprit], answer: Answer, catalogue: Catalogue) -> list[Culprit]:
         if self._problem.lean:  # such a search has not shown its answer yet
             self._announce(answer)
-        finder = CommitFinder(self._invocation, self._groundwork, self._trials, self._evidence, catalogue, answer)
+        finder = CommitFinder(self._invocation, self._groundwork, self._trials, self._explainer, catalogue, answer)
         return [finder.with_commit(culprit) for culprit in culprits]
 
     def _describe(self, answer: Answer, culprits: list[Culprit]) -> Result:

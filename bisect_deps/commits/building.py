@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
-from bisect_deps.commits.clones import Clone, holds_a_project
+from bisect_deps.commits.clones import Clone
 from bisect_deps.index.uv import Uv, timestamp
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.explanations import short
 from bisect_deps.model.packages import Package, normalise
-from bisect_deps.snapshots.projects import PROJECT_FILES, project_name
+from bisect_deps.snapshots.projects import PROJECT_FILES, is_project, project_name
 
 _FOLDERS_OF_SAMPLES = frozenset({"test", "tests", "testing", "example", "examples", "docs", "fixtures"})
 
@@ -54,7 +54,7 @@ class Builder:
         self.clone.check_out(commit)
         subdirectory = self.subdirectory()
         advice = f"if {name} is in another folder, end --commits with #subdirectory=FOLDER"
-        if not holds_a_project(self.clone.folder / subdirectory):
+        if not is_project(self.clone.folder / subdirectory):
             raise DoesNotBuild(f"there is no Python project in {subdirectory}/; {advice}")
         wheel = self._make_wheel(self.clone.folder / subdirectory, self.folder / commit)
         built_name = normalise(wheel.name.partition("-")[0])

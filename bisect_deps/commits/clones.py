@@ -9,13 +9,9 @@ from pathlib import Path
 
 from bisect_deps.git import ask_git, git
 from bisect_deps.model.errors import input_error
-from bisect_deps.snapshots.projects import PROJECT_FILES
+from bisect_deps.snapshots.projects import is_project
 
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")  # the last as in git@host:owner/name
-
-
-def holds_a_project(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in PROJECT_FILES)
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Repository:
         if ask_git("rev-parse", "--is-shallow-repository", folder=folder).strip() == "true":
             raise input_error(place, None, "is a shallow clone; complete it with: git fetch --unshallow --tags")
         top = ask_git("rev-parse", "--show-toplevel", folder=folder).removesuffix("\n")
-        if not subdirectory and holds_a_project(folder):
+        if not subdirectory and is_project(folder):
             subdirectory = ask_git("rev-parse", "--show-prefix", folder=folder).removesuffix("\n")
         return cls(top or str(folder), subdirectory or None, is_local=True)
 

@@ -227,3 +227,9 @@ def test_lines_that_were_only_annotated_or_wrapped_are_left_out():
     (hunk,) = explained(old, new, WRONG, "from lib.core import f\nassert f(1, 2)").hunks
     changed = [line for line in hunk.diff.splitlines() if line[0] in "+-"]
     assert changed == ["-    return c + 1", "+    return int(c + a + b)"]
+
+
+def test_another_setting_in_the_place_of_a_lost_one_is_no_rename():
+    code = "class f:\n    def __init__(self, old=True):\n        self.old = old\n"
+    found = explained(code, code.replace("old", "verbose"), NO_KEYWORD)
+    assert found.hunks and found.moved is None

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bisect_deps.commands.parts.explaining import Explainer
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.project_urls import project_urls
 from bisect_deps.commands.parts.trials import Groundwork, TrialParts
@@ -28,7 +29,6 @@ from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.commits import CommitAnswer, CommitSearch, FirstBad
 from bisect_deps.search.history import History
 from bisect_deps.search.tester import Tester
-from bisect_deps.trials.run_evidence import RunEvidence
 
 AUTO = "auto"
 
@@ -57,7 +57,7 @@ class CommitFinder:
     invocation: Invocation
     groundwork: Groundwork
     trials: TrialParts
-    evidence: RunEvidence
+    explainer: Explainer
     catalogue: Catalogue
     answer: Answer
 
@@ -87,7 +87,7 @@ class CommitFinder:
         builder = self._builder(clone, bad, culprit, folder / "wheels")
 
         self.invocation.announcer.working(f"reading {counted(len(parents), 'commit')} of {culprit.package}")
-        missing = self.evidence.failed_run(boundary.edge.failing, boundary.signature).terms.missing
+        missing = self.explainer.evidence.failed_run(boundary.edge.failing, boundary.signature).terms.missing
         weights = weigh_commits(clone, parents, builder.subdirectory(), culprit.what_changed, missing)
         history = History(good.commit, bad.commit, parents, weights)
         found = self._halve(history, boundary, builder)
@@ -102,6 +102,7 @@ class CommitFinder:
         proof = [*culprit.proof, *proof_of_commit(found.edge, boundary, self.answer)]
         # Its companions are cleared if they are the same on both sides of the commit.
         is_guess = culprit.lead_is_guess and len(found.edge.changes) > 1
+        culprit = self.explainer.narrowed_to(found.edge, culprit, boundary)
         return replace(culprit, commit=commit, proof=proof, lead_is_guess=is_guess)
 
     def _clone(self, release: Package, folder: Path) -> Clone:

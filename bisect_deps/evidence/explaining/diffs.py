@@ -57,10 +57,9 @@ def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
     new = _excerpt(edit.new, edit.new_module, edit.old, edit.old_module)
     if edit.old and edit.new:  # apart, or else a docstring would come between the old heading and the new
         (old_head, old_body), (new_head, new_body) = old.split_at(edit.old.body_line), new.split_at(edit.new.body_line)
-        rows = _rows(old_body, new_body)
-        is_same_heading = edit.old.headings == edit.new.headings and not _decorators_differ(edit)
-        heading = _rows(old_head, new_head)
-        if not is_same_heading or all(row.sign == " " for row in heading):  # else it was only annotated or wrapped
+        heading, rows = _rows(old_head, new_head), _rows(old_body, new_body)
+        is_only_annotated = _has_changes(heading) and _has_changes(rows) and _has_same_heading(edit.old, edit.new)
+        if not is_only_annotated:
             rows = heading + rows
     else:
         rows = _rows(old, new)
@@ -75,9 +74,15 @@ def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
     return _trimmed(rows, real, focus, edit.either.name)
 
 
-def _decorators_differ(edit: Edit) -> bool:
-    old, new = ([line for line in code.split("\n") if line.startswith("@")] for code in (edit.old_code, edit.new_code))
-    return old != new
+def _has_changes(rows: Sequence[Row]) -> bool:
+    return any(row.sign != " " for row in rows)
+
+
+def _has_same_heading(old: Definition, new: Definition) -> bool:
+    def decorators(definition: Definition) -> list[str]:
+        return [line for line in definition.code.split("\n") if line.startswith("@")]
+
+    return old.headings == new.headings and decorators(old) == decorators(new)
 
 
 def _is_only_wrapped(rows: Sequence[Row], index: int) -> bool:
@@ -229,7 +234,7 @@ def _block_around(rows: Sequence[Row], index: int) -> range:
 def _written(rows: Sequence[Row], name: str, focus: Sequence[str]) -> list[str]:
     lines = []
     for hunk in _unbroken_runs(rows):
-        if all(row.sign == " " for row in hunk):
+        if not _has_changes(hunk):
             continue
         old = _span([row.old for row in hunk if row.sign != "+"], hunk[0].old)
         new = _span([row.new for row in hunk if row.sign != "-"], hunk[0].new)

@@ -57,9 +57,10 @@ def _new_keywords(edit: Edit, name: str, deprecation: str) -> Iterator[str]:
     if name not in old:
         return
     yield from set(new).intersection(_QUOTED.findall(deprecation))
+    is_stored = f".{name} = {name}" in edit.old.code  # then any other setting in its place would give the same code
     for came in set(new) - set(old):
         is_respelt = new.index(came) == old.index(name) and SequenceMatcher(None, name, came).ratio() >= _ALIKE
-        if is_respelt or _renamed(edit.old.code, name, came) == edit.new.code:
+        if is_respelt or (not is_stored and _renamed(edit.old.code, name, came) == edit.new.code):
             yield came
 
 
