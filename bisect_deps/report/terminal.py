@@ -10,7 +10,8 @@ from rich.text import Text
 
 from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.results import Culprit, Fix, Machine, Outcome, PinStatus, Proof, Recheck, Result, Trial, Upgrade
-from bisect_deps.report import explanations, fixes, upgrades, words
+from bisect_deps.report import fixes, upgrades, words
+from bisect_deps.report.likely_cause import draw_commit, draw_likely_cause
 from bisect_deps.report.styles import VERDICT_STYLES, blank_line, styled
 from bisect_deps.report.text import counted
 from bisect_deps.report.timeline import draw_timeline
@@ -67,10 +68,10 @@ def _finding(culprit: Culprit, width: int) -> Iterator[Text]:
     for detail in words.details(culprit):
         yield styled(f"  {detail}")
     if culprit.commit:
-        yield from explanations.commit_on_terminal(culprit.commit)
+        yield from draw_commit(culprit.commit)
     yield from draw_timeline(culprit.timeline, width)
     yield blank_line()
-    yield from explanations.on_terminal(culprit)
+    yield from draw_likely_cause(culprit)
 
 
 def _proof(result: Result) -> Iterator[Text]:
