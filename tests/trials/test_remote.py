@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import re
 import shlex
 import shutil
 import socket
@@ -20,7 +19,8 @@ from bisect_deps.model.readings import Verdict
 from bisect_deps.trials import verdicts
 from bisect_deps.trials.jobs import Check
 from examples.wheelhouse import Wheelhouse, source_tree
-from tests.project import IMPORT_LIB, ROOT, uv, wait_for
+from tests.manual.scenes import far_script
+from tests.project import IMPORT_LIB, uv, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -64,7 +64,7 @@ def test_the_manuals_script_over_ssh_with_a_refused_login_and_recheck(index, pro
     project.write("requirements.in", "lib\n")
     far = tmp_path / "far"
     far.mkdir()
-    (far / "far.sh").write_text(re.search(r"```bash\n(.*?)```", (ROOT / "docs/gpus.md").read_text(), re.DOTALL)[1])
+    (far / "far.sh").write_text(far_script())
     (far / "canary.py").write_text("import lib\n")
     path = f"{Path(find_uv_bin()).parent}:/usr/bin:/bin"
     there = shlex.quote(f"cd {far} && PATH={path} UV_PYTHON={sys.executable} UV_NO_CONFIG=1 sh far.sh")
