@@ -16,7 +16,10 @@ def comparable(good: Snapshot, bad: Snapshot) -> Sides:
     """Return the two mixes, differing only where the sides really do. The project is the same tree in both."""
     _refuse_unknown_parts(good, bad)
     if good.failed_install and not good.packages:
-        raise BisectError(f"{good.source} shows only {good.failed_install.description}, so it cannot be GOOD")
+        raise BisectError(
+            f"{good.source} shows only {good.failed_install.description}, so it cannot be GOOD; "
+            "give the log of a run that passed, or a date"
+        )
     old, new = good.mix.having(_hidden_by(good, bad)), bad.mix.having(_hidden_by(bad, good))
     if failed := new_failed_install(good, bad):  # what its log does not show was never reached, and is not gone
         new = old.having(bad.packages).having(failed.chosen)

@@ -60,10 +60,12 @@ def load_recorded_sides(
         return Loaded(pythons, snapshots)
 
     theirs = None
+    note = f"the sides ran on Python {recorded[-1]}, and the trials run on {pythons.trial.version}"
     if not options.python and not options.base_env:
         theirs = find_python(uv, minor)
+        note += f"; to test on {minor}, get it with `uv python install {minor}`"
     if not theirs:
-        listener.note(f"the sides ran on Python {recorded[-1]}, and the trials run on {pythons.trial.version}")
+        listener.note(note)
         return Loaded(pythons, snapshots)
     if depend_on_python:  # and only then, since a pipe can be read just once
         snapshots, _ = _read([good, bad], options, theirs, read)

@@ -31,7 +31,10 @@ def with_project(snapshot: Snapshot, asked: str | None, base: BaseEnv, listener:
         if project and package.name == project.name and is_tree:
             packages[project.name] = replace(project, extras=package.extras)
         elif package.is_local and not is_project(package.path):
-            listener.note(f"{package.name} is left out of the trials: {package.url} is no project on this machine")
+            listener.note(
+                f"{package.name} is left out of the trials: {package.url} is no project on this machine; "
+                "if the canary needs it, give its folder with --project"
+            )
             del packages[package.name]
     if project and asked:
         packages[project.name] = project

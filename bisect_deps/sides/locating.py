@@ -33,7 +33,7 @@ def with_files_located(snapshot: Snapshot, releases: Releases, listener: Listene
     if locator.unlisted:
         listener.note(
             f"{snapshot.source}: {', '.join(sorted(locator.unlisted))} will be installed from the lock's own URLs, and "
-            "no other releases of them searched; if an index lists them, name it with --extra-index-url"
+            "no other releases of them are tested; if an index lists them, name that index with --extra-index-url"
         )
     return replace(snapshot, packages=packages)
 

@@ -75,7 +75,9 @@ class OldTree:
         if old.is_file():
             return str(old)
         if ask_git("ls-files", "--", file):
-            raise BisectError(f"{self.revision.name} has no {file}; leave -r out to resolve what it had")
+            raise BisectError(
+                f"{self.revision.name} has no {file}; leave -r out to use that revision's own lock or requirements"
+            )
         return file  # it belongs to no revision
 
     def anchor_relative_folders(self) -> None:

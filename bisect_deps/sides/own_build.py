@@ -53,8 +53,8 @@ def _with_tools_of(
         as_wheels = _with_tools_of(wheel, sides, instants, store, listener)
         if as_wheels != sides:
             listener.note(
-                f"{project.name} compiles modules, so trials install it as a wheel, built with their own tools; "
-                "a canary that imports it from the tree does not test those tools"
+                f"{project.name} compiles modules, so trials install it as a wheel, built with each trial's build "
+                "tools; a canary that imports it from the tree does not test those tools"
             )
             return Sides(as_wheels.good.having([wheel]), as_wheels.bad.having([wheel]))
     if good.tools == bad.tools or _have_the_same_files(good, bad):

@@ -42,7 +42,10 @@ def _completed(mix: Mix, side: Snapshot, other: Mix, completer: Completer, then:
             source = other.having(_resolved(lacking, needs, completer, then))
         except Unresolvable:
             names = ", ".join(sorted({need.name for need in lacking}))
-            resolver.listener.warning(f"the packages of {side.source} require {names}, which could not be resolved")
+            resolver.listener.warning(
+                f"the packages of {side.source} require {names}, which could not be resolved; "
+                "trials may lack them, so give `pip freeze --all` output if you can"
+            )
             break
         chosen = [package for key in {need.key for need in needs} if (package := source.get(key))]
         guessed.update((package.name, package) for package in chosen)

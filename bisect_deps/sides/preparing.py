@@ -72,7 +72,9 @@ class Preparer:
         names = self._options.held.union(*self._options.declared_groups)
         unknown = sorted(name for name in names if not any(side.named(name) for side in sides))
         if unknown:
-            raise BisectError(f"--hold or --together names {', '.join(unknown)}, which neither side has")
+            raise BisectError(
+                f"--hold or --together names {', '.join(unknown)}, which neither side has; check the spelling"
+            )
 
     def _told_apart_by_hashes(self, sides: Sides, good: Snapshot) -> Sides:
         """Count a release as rebuilt where BAD's lock allows a file that GOOD's does not, and that file is chosen."""
@@ -97,7 +99,7 @@ class Preparer:
             if kept:
                 self._listener.note(f"{name} is held at {kept.label}")
             else:
-                self._listener.note(f"{name} cannot be installed, and is left out")
+                self._listener.note(f"{name} cannot be installed, and is left out of the trials")
             sides = Sides(sides.good.swap({Key(name): kept}), sides.bad.swap({Key(name): kept}))
         return sides
 
@@ -157,13 +159,13 @@ class Preparer:
         then = good.instant or self._estimate_instant(good)
         if not then:
             if by_time:
-                raise BisectError("--by time needs upload times, and the index gives none")
+                raise BisectError("--by time needs upload times, and the index gives none; leave --by time out")
             return sides
         if by_time:
             self._listener.note(f"GOOD's files are chosen as of {timestamp(then)}")
         else:
             first = to_date[0].requirement
-            self._listener.note(f"{first} does not build today, so GOOD's is built as of {timestamp(then)}")
+            self._listener.note(f"{first} does not build today, so for GOOD it is built as of {timestamp(then)}")
         later = self._instant_of_bad(bad)
         unchanged = [package for package in to_date if package in sides.bad.packages]
         return Sides(
@@ -206,5 +208,5 @@ class Preparer:
             raise BisectError(
                 f"these cannot be fetched for Python {self._resolver.python.version}:\n{missing}"
                 "Name their index (--extra-index-url, --find-links), choose another --python, supply them through "
-                "--base-env, or keep them out of the search with --hold NAME."
+                "--base-env, or keep them out of the search with --hold NAME (not in `upgrade`)."
             )

@@ -72,7 +72,9 @@ class Resolver:
         elif self._with_defaults._has_requirements:
             snapshot = self.as_of(self.instant(side))
         else:
-            raise BisectError(f"{side} is an instant, so say what to resolve as of then: -r requirements.txt")
+            raise BisectError(
+                f"{side} is an instant (a date or time), so say what to resolve as of then: -r requirements.txt"
+            )
         if self.uv.undated:
             names = ", ".join(sorted(self.uv.undated))
             self.listener.note(f"held at their newest release, since their index gives no upload times: {names}")

@@ -57,7 +57,10 @@ class Collector:
         if earlier := self.packages.get(normal.name):
             # Two mentions may each list other files of one release, so hashes do not tell them apart.
             if not replace(earlier, hashes=frozenset()).same_release(normal):
-                cause = f"{normal.name} is at two versions, {earlier.label} and {normal.label}"
+                cause = (
+                    f"{normal.name} is at two versions, {earlier.label} and {normal.label}; "
+                    "keep the one that was installed"
+                )
                 raise self._error(cause, package, place)
             normal = replace(earlier, extras=earlier.extras | normal.extras, hashes=earlier.hashes | normal.hashes)
         self.packages[normal.name] = normal

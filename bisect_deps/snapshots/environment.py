@@ -30,7 +30,9 @@ def read_environment(side: str) -> Snapshot:
     for installed in _distributions(site, leaving_out=conda.metadata_folders):
         found.add(_package(installed, side))
     if not found.packages and not sites:
-        raise input_error(side, None, "is a folder, but holds no Python environment")
+        raise input_error(
+            side, None, "is a folder, but holds no Python environment; give a venv's folder, a lockfile or a CI log"
+        )
     if python := conda.python or _python_version(folder):
         found.facts["Python"] = python
     if conda.packages:

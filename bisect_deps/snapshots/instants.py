@@ -58,7 +58,7 @@ def parse_instant(text: str, now: datetime) -> datetime:
         instant = datetime.fromisoformat(f"{match['day']}T{time}{zone}")
         return instant.replace(microsecond=int(microseconds)).astimezone(timezone.utc)
     except (ValueError, OverflowError) as error:
-        raise BisectError(f"{text!r} is not an instant: {error}") from None
+        raise BisectError(f"{text!r} is not an instant: {error}; write it as 2026-09-10T01:16:00Z") from None
 
 
 def parse_release(side: str) -> Package | None:

@@ -106,7 +106,11 @@ def load(path: str, stream: IO[bytes]) -> Document | LongLog:
         stream = packing.stream_of(packing.gunzipped(chain([head], packing.blocks_of(stream)), path))
         head = stream.read(HEAD)
     if head.startswith(packing.ZIP_STARTS):
-        raise input_error(path, None, "is a zip, which is read only from a file of its own or from `-`")
+        raise input_error(
+            path,
+            None,
+            "is a zip, which is read only from a file of its own or from `-`; save the zip as a file, and give that",
+        )
     if _is_binary(head):
         raise input_error(path, 1, "unknown format: it is not text (unpack it, if it is an archive)")
     is_lock = could_be_lock(_unfenced_text(head))
@@ -149,4 +153,6 @@ def _too_large_for_a_lock(path: str) -> BisectError:
 
 
 def _too_large_for_a_log(path: str) -> BisectError:
-    return input_error(path, None, f"is larger than {LARGEST_LOG >> 30} GiB, the limit for a log")
+    return input_error(
+        path, None, f"is larger than {LARGEST_LOG >> 30} GiB, the limit for a log; keep only its install lines"
+    )

@@ -102,7 +102,10 @@ class ListCollector(Collector):
 
     def leave_out_project(self, name: str) -> None:
         self.left_out.add(normalise(name))
-        self.note(f"{self.document.name}: {name} is taken for a project of yours and left out; --project installs it")
+        self.note(
+            f"{self.document.name}: {name} is taken for a project of yours and left out; "
+            "--project PATH installs it in trials"
+        )
 
     def add_row(self, name: str, version: str, place: Place) -> None:
         """Add a name and a version, of which the list does not say where they came from."""

@@ -35,7 +35,8 @@ def reached_entries(
     if not project and any(entry.get("dependencies") for entry in entries):
         found.note(
             f"{found.document.name} does not say which packages the project asks for, or under which markers, and no "
-            "pyproject.toml is beside it; whatever nothing else in it requires is taken as asked for"
+            "pyproject.toml is beside it; a package that no other requires is taken as asked for. "
+            "To be exact, put the project's pyproject.toml beside the lock"
         )
     graph = _Graph(entries)
     declared = _Declared(project)

@@ -70,4 +70,4 @@ def _damaged(document: Document, error: Exception) -> BisectError:
         cause = f"it lacks {error}"
     # The lock may spell quotes in its own way, so only the text before the first one is looked for.
     near = re.split(r"[\"'\n]", quoted.strip())[0]
-    return document.error(f"the lock is damaged, or of a kind that we do not know: {cause}", near=near)
+    return document.error(f"the lock is damaged, or of a kind that bisect-deps does not know: {cause}", near=near)

@@ -68,7 +68,10 @@ def parse_spoken_time(text: str, now: datetime) -> datetime:
             datetime(int(phrase[:4]), int(date["month"]), int(date["day"]))
         instant = dateparser.parse(phrase, languages=["en"], settings=settings)
     except (ValueError, OverflowError) as error:
-        raise BisectError(f"{text!r} is not an instant: {error}") from None
+        raise BisectError(f"{text!r} is not an instant: {error}; write it as 2026-09-10T01:16:00Z") from None
     if not instant:
-        raise BisectError(f"{text!r} is no file, and no time that we can read: write it as 2026-09-10T01:16:00Z")
+        raise BisectError(
+            f"{text!r} is no file, and no time that bisect-deps can read: check the path, or write the time as "
+            "2026-09-10T01:16:00Z"
+        )
     return instant.astimezone(timezone.utc)

@@ -33,7 +33,7 @@ def pairs_of_locks(locks: Sequence[Path], *, can_resolve: bool) -> Iterator[Pair
     lock = locks[0]
     name = os.path.relpath(lock)
     if can_resolve:
-        yield Pair(name, NOW, f"{name} has no recent change to search, so it is compared with the newest releases")
+        yield Pair(name, NOW, f"{name} has no recent change, so it is compared with the newest releases")
     earlier = history.before_last_change(lock)
     if earlier and history.differing(earlier, [lock]):
         yield _lock_against(earlier, lock)

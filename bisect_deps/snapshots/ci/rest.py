@@ -128,9 +128,12 @@ class Api:
         if status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
             return answer
         if not self.server.token:
-            return f"{answer}. Logs and private repositories need a token, and this server has none: {_HOW_TO_LOG_IN}"
+            return (
+                f"{answer}. Logs and private repositories need a token, and none was found for this server: "
+                f"{_HOW_TO_LOG_IN}"
+            )
         if status == HTTPStatus.UNAUTHORIZED:
-            return f"{answer}; the token is wrong or has expired"
+            return f"{answer}; the token is wrong or has expired, so replace it"
         return f"{answer}; check the name, and that the token may read the repository's Actions (actions: read)"
 
 

@@ -33,11 +33,16 @@ class Runs:
             record = self._job_record(address.job)
             job = self._job(record)
             if not _has_log(record):
-                raise BisectError(f"{job.side}: the job was skipped or has not finished, so it has no log")
+                raise BisectError(
+                    f"{job.side}: the job was skipped or has not finished, so it has no log; "
+                    "give a job that ran to its end"
+                )
             return Run(job.side, [job])
         run = self._run(str(address.run), address.attempt)
         if not run.jobs:
-            raise BisectError(f"{run.side}: no job of this run has finished, so it has no log")
+            raise BisectError(
+                f"{run.side}: no job of this run has finished, so it has no log; wait for a job, or give another run"
+            )
         return run
 
     def green_runs(self, red: Address, workflow: str | None) -> Iterator[tuple[Run, str]]:
@@ -80,7 +85,7 @@ class Runs:
             if run.get("event") != "dynamic":  # GitHub's own, such as Dependabot's
                 files[run["workflow_id"]] = posixpath.basename(run.get("path", "").partition("@")[0])
         if not files:
-            raise BisectError(f"{LAST_GREEN}: {self._name} has no green run on {branch}")
+            raise BisectError(f"{LAST_GREEN}: {self._name} has no green run on {branch}; give a date as GOOD instead")
         if len(files) > 1:
             choices = "".join(f"\n  {LAST_GREEN}:{file or number}" for number, file in files.items())
             raise BisectError(f"{self._name} has several workflows; give one of these for {LAST_GREEN}:{choices}")

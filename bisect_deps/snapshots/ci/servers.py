@@ -84,7 +84,7 @@ def _check_api(api: str, host: str, environ: Mapping[str, str]) -> None:
 def _checked(token: str, source: str) -> str:
     """Refuse what cannot be a header, since httpx's own error would quote it."""
     if not re.fullmatch(r"[!-~]+", token):
-        raise BisectError(f"{source} holds characters that no token has")
+        raise BisectError(f"{source} holds characters that no token has; look for a space or a line break in it")
     return token
 
 

@@ -41,7 +41,10 @@ def read(document: Document, target: Target) -> Snapshot:
     metadata = document.toml["metadata"]
     version = str(metadata["lock_version"])
     if version.split(".")[0] not in ("2", "3", "4"):
-        raise document.error(f"pdm.lock version {version} is not supported (2.x to 4.x are)", near="lock_version")
+        raise document.error(
+            f"pdm.lock version {version} is not supported (2.x to 4.x are); give `pip freeze --all` output instead",
+            near="lock_version",
+        )
     project = document.pyproject()
     settings = project.get("tool", {}).get("pdm", {})
     locked = {"default", *map(normalise, metadata.get("groups", []))}

@@ -19,7 +19,10 @@ def recognises(document: Document) -> bool:
 def read(document: Document, target: Target) -> Snapshot:
     report = document.json
     if str(report.get("version")) not in ("0", "1"):
-        raise document.error(f"`pip inspect` version {report.get('version')} is not one that we know", near='"version"')
+        raise document.error(
+            f"`pip inspect` version {report.get('version')} is not supported; give `pip freeze --all` output instead",
+            near='"version"',
+        )
     found = Collector(document)
     for number, installed in enumerate(report["installed"], 1):
         metadata = installed["metadata"]

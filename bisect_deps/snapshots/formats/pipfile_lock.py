@@ -39,7 +39,10 @@ def is_generated(text: str) -> bool:
 def read(document: Document, target: Target) -> Snapshot:
     meta = document.json["_meta"]
     if str(meta.get("pipfile-spec", 6)) != "6":
-        raise document.error(f"pipfile-spec {meta['pipfile-spec']} is not supported (6 is)", near="pipfile-spec")
+        raise document.error(
+            f"pipfile-spec {meta['pipfile-spec']} is not supported (6 is); give `pip freeze --all` output instead",
+            near="pipfile-spec",
+        )
     found = Collector(document)
     if python := meta.get("requires", {}).get("python_version"):
         found.facts["Python"] = str(python)

@@ -45,7 +45,7 @@ def recognises(document: Document) -> bool:
 def read(document: Document, target: Target) -> Snapshot:
     lock = children(compose(replace(document, text=document.text.replace("\xa0", " "))))  # as a web page has spaces
     if (version := lock["version"].value) not in _KNOWN_VERSIONS:
-        raise _place(document, lock["version"]).error(f"pixi.lock version {version} is not one that we know")
+        raise _place(document, lock["version"]).error(f"pixi.lock version {version} is not supported")
     found = ListCollector(document)
     environment = _environment(found, _mapping(document, lock["environments"]), target)
     records = _pypi_records(document, lock)
@@ -105,7 +105,10 @@ def _entries_for_platform(found: ListCollector, lock: _Fields, environment: _Fie
     fitting = [name for name in by_platform if subdirs.get(name, name) == ours]
     name = next(iter(fitting or by_platform))
     if len(fitting) != 1:
-        found.note(f"{document.name} is locked for {', '.join(by_platform)}; this is {ours}, and {name} is read")
+        found.note(
+            f"{document.name} is locked for {', '.join(by_platform)}; "
+            f"this is {ours}, and the packages for {name} are read"
+        )
     return list(by_platform[name].value)
 
 

@@ -37,7 +37,10 @@ def read(document: Document, target: Target) -> Snapshot:
     lock = document.toml
     version = str(lock["metadata"].get("lock-version", "1.0"))
     if version.split(".")[0] not in ("1", "2"):
-        raise document.error(f"poetry.lock version {version} is not supported (1.x and 2.x are)", near="lock-version")
+        raise document.error(
+            f"poetry.lock version {version} is not supported (1.x and 2.x are); give `pip freeze --all` output instead",
+            near="lock-version",
+        )
     found = Collector(document)
     found.warn_of_unknown("extra", target.extras, lock.get("extras", {}))
     target = target.spelled_out(lock.get("extras", {}), [])
@@ -65,7 +68,8 @@ def _installed_entries(entries: list[Table], target: Target, found: Collector) -
     if not project:
         found.notes.append(
             f"{document.name} does not say which packages the project asks for, or under which markers, and no "
-            "pyproject.toml is beside it; whatever nothing else in it requires is taken as asked for"
+            "pyproject.toml is beside it; a package that no other requires is taken as asked for. "
+            "To be exact, put the project's pyproject.toml beside the lock"
         )
     graph = _Graph(entries, target)
     roots = [*_declared(settings, left_out), *_declared_by_standard(project)] or graph.likely_roots()

@@ -33,7 +33,10 @@ def read(document: Document, target: Target) -> Snapshot:
 def read_lock(lock: Table, document: Document, target: Target) -> Snapshot:
     version = str(lock["lock-version"])
     if version.split(".")[0] != "1":
-        raise document.error(f"pylock version {version} is not supported (1.x is)", near="lock-version")
+        raise document.error(
+            f"pylock version {version} is not supported (1.x is); give `pip freeze --all` output instead",
+            near="lock-version",
+        )
     default_groups = lock.get("default-groups", [])
     target = target.spelled_out(lock.get("extras", []), lock.get("dependency-groups", []))
     groups = [*default_groups, *target.groups]

@@ -39,7 +39,7 @@ def read(document: Document, target: Target) -> Snapshot:
         if _packages(other, other_line).packages != found.packages:
             raise other_line.place.error(
                 f"tox lists other packages for {other.environment} than for {summary.environment}; "
-                "cut the file down to the environment that ran the check"
+                "cut the file down to the environment that ran the canary"
             )
     if not others and (python := _PYTHON_IN_NAME.search(summary.environment)):
         found.facts["Python"] = f"3.{python[1]}"

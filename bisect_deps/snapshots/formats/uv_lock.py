@@ -32,7 +32,10 @@ def is_generated(text: str) -> bool:
 def read(document: Document, target: Target) -> Snapshot:
     lock = document.toml
     if lock["version"] != 1:
-        raise document.error(f"uv.lock version {lock['version']} is not supported (1 is)", near="version")
+        raise document.error(
+            f"uv.lock version {lock['version']} is not supported (1 is); give `pip freeze --all` output instead",
+            near="version",
+        )
     graph = _Graph(lock, _roots(document, target), target)
     found = Collector(document)
     found.warn_of_unknown("group", target.groups, graph.groups())
@@ -220,7 +223,10 @@ def _refuse_conflicts(document: Document, choices: set[str]) -> None:
             if _choice_name(each["package"], each.get("extra"), each.get("group")) in choices:
                 chosen.append(each.get("extra") or each.get("group") or each["package"])
         if len(chosen) > 1:
-            raise document.error(f"{' and '.join(chosen)} cannot be installed together", near="conflicts")
+            raise document.error(
+                f"{' and '.join(chosen)} cannot be installed together; choose one with --extra or --group",
+                near="conflicts",
+            )
 
 
 def _matches(entry: Table, dependency: Table) -> bool:

@@ -42,7 +42,10 @@ def read_log(blocks: Iterable[str], name: str) -> Snapshot:
     log.end_listing()
     failed_install = log.installs.failures.last
     if not log.installs.packages and not failed_install:
-        cause = "unknown format: it is no lockfile or `pip list`, and holds no install lines of pip, uv or Poetry"
+        cause = (
+            "unknown format: it is no lockfile or `pip list`, and holds no install lines of pip, uv or Poetry; "
+            "give a lockfile, `pip freeze --all` output, or the log of the job that installs"
+        )
         raise input_error(name, 1, cause)
     return Snapshot(
         name,
@@ -99,16 +102,19 @@ class _Log:
     def notes(self) -> Iterator[str]:
         if len(self.context.environments) > 1:
             places = ", ".join(sorted(self.context.environments))
-            yield f"shows several environments ({places}), read as one; cut the log down to the one that ran the check"
+            yield f"shows several environments ({places}), read as one; cut the log down to the one that ran the canary"
         if self.tox_summary:
             environment = self.tox_summary.environment
-            yield f"is read for its install lines; to search what tox lists for {environment}, keep only that line"
+            yield (f"is read for its install lines; to use what tox lists for {environment}, keep only that line")
         for place in self.installs.unknown_places:
-            yield f"does not say which package came from {place}; a `pip freeze` in the job would"
+            yield f"does not say which package came from {place}; a `pip freeze` in the job would show it"
         if failed := self.installs.failures.last:
             yield f"ends in {failed.description}; as BAD, it keeps GOOD's release of each package that it does not show"
         elif not self.has_whole_listing:
-            yield "holds no freeze, so it may show only part of the environment: what was there before it is unknown"
+            yield (
+                "holds no freeze, so it may show only part of the environment: packages that were installed before "
+                "the log began are unknown. Add `pip freeze --all` to the job to make its logs exact"
+            )
 
     def _read_and_date(self, line: LogLine) -> None:
         before = self._progress()
