@@ -98,7 +98,7 @@ def probe(executable: str) -> Interpreter:
         cause = error.strerror
     except (ValueError, IndexError, subprocess.SubprocessError):
         cause = "it did not answer as Python 3 does"
-    raise BisectError(f"cannot use {executable} as the Python for trials: {cause}")
+    raise BisectError(f"cannot use {executable} as the Python for trials: {cause}; choose another Python")
 
 
 def find(request: str, ask_uv: Callable[[str], str | None]) -> Interpreter | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from bisect_deps.index.listings import File, NotAListing, list_folder, parse_html, parse_json, read_page
+from bisect_deps.index.replies import LOGIN_ADVICE, NETWORK_ADVICE
 from bisect_deps.index.retries import LONGEST_WAIT, Outage, asked_wait
 from bisect_deps.index.session import Session
 from bisect_deps.index.uv import Uv
@@ -80,7 +81,7 @@ class Pages:
         if status == HTTPStatus.FORBIDDEN and "Authorization" not in response.request.headers:
             return []
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            raise LoginRefused(f"the index refused the login: {response.url}: {cause}")
+            raise LoginRefused(f"the index refused the login: {response.url}: {cause}\n{LOGIN_ADVICE}")
         raise Outage(cause)
 
     def _sleep(self, seconds: float) -> None:
@@ -105,8 +106,11 @@ def _parse(response: httpx.Response, project: str | None) -> list[File]:
 def _unreachable(url: str, outage: Outage) -> BisectError:
     message = f"the index cannot be reached: {without_login(url)}: {outage}"
     if outage.wait:
-        message += f"; it asks us to wait {outage.wait:.0f} s more, and we wait at most {LONGEST_WAIT} s for one page"
-    return BisectError(message)
+        return BisectError(
+            f"{message}; the index says to wait {outage.wait:.0f} s more, and bisect-deps waits at most "
+            f"{LONGEST_WAIT} s for one page. Run the command again later."
+        )
+    return BisectError(f"{message}\n{NETWORK_ADVICE}")
 
 
 def _is_remote(place: str) -> bool:

@@ -20,15 +20,17 @@ _UNREADABLE_ARCHIVE = re.compile(
 _WITHHELD_FILE = re.compile(r"HTTP status client error \((403|404|410|451) ")
 
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+_LOGIN_REFUSED = "the index refused the login"
+_UNREACHABLE = "the index cannot be reached"
 # What we call each other fault that is not the packages', and how uv words it. The first that matches stands.
 _FAULTS = {
-    "the index refused the login": (
+    _LOGIN_REFUSED: (
         r"40[13] (Unauthorized|Forbidden)",
         "Missing credentials",
         "lack of valid authentication",
     ),
     "a file does not match the hash that the lock or the index records": ("Hash mismatch", "Size mismatch"),
-    "the index cannot be reached": (
+    _UNREACHABLE: (
         "Failed to fetch",
         "Request failed after",
         "error sending request",
@@ -45,6 +47,11 @@ _FAULTS = {
     ),
     "uv could not work": ("Permission denied", "Read-only file system", "unexpected argument", "invalid value"),
 }
+
+LOGIN_ADVICE = "Give a valid login for the index, in its URL or in ~/.netrc."
+NETWORK_ADVICE = "Check the address, the network and any proxy, and run the command again."
+_ADVICE = {_LOGIN_REFUSED: LOGIN_ADVICE, _UNREACHABLE: NETWORK_ADVICE}
+_DISK_ADVICE = "Make room (`bisect-deps cache --clear`, `uv cache prune`), and run the command again."
 
 
 @dataclass(frozen=True)
@@ -107,8 +114,9 @@ class NotAVerdict(BisectError):
 def raise_if_not_a_verdict(reply: Reply) -> None:
     """Raise if the failure says nothing about the packages."""
     if _FULL_DISK.search(reply.message):
-        raise BisectError(f"the disk is full:\n{reply.message[-_FULL_DISK_EXCERPT:]}")
+        raise BisectError(f"the disk is full:\n{reply.message[-_FULL_DISK_EXCERPT:]}\n{_DISK_ADVICE}")
     own_words = reply.own_words
     for fault, phrases in _FAULTS.items():
         if any(re.search(phrase, own_words) for phrase in phrases):
-            raise NotAVerdict(f"{fault}:\n{own_words}", reply)
+            advice = _ADVICE.get(fault, "")
+            raise NotAVerdict(f"{fault}:\n{own_words}\n{advice}".rstrip(), reply)

@@ -59,7 +59,10 @@ class Session:
         if authenticate == "always" or "@" in urlsplit(index).netloc:
             login = self._login_for(index)
             if not login:
-                raise BisectError(f'no login was found for {without_login(index)}, which has authenticate = "always"')
+                raise BisectError(
+                    f'no login was found for {without_login(index)}, which has authenticate = "always"; '
+                    "add one to ~/.netrc"
+                )
             return self._send(url, login)
         response = self._send(url, None)
         if response.status_code in _MAY_NEED_LOGIN and (login := self._login_for(index)):

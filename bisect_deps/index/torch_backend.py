@@ -30,5 +30,8 @@ def torch_indexes(uv: Uv, backend: str, name: str) -> tuple[str, ...]:
     ending = f"/{name}/"
     indexes = [url.removesuffix(ending) for url in _URL.findall(reply.log) if url.endswith(ending)]
     if not indexes:
-        raise BisectError(f"cannot learn from uv which index --torch-backend {backend} uses:\n{reply.message}")
+        raise BisectError(
+            f"cannot learn from uv which index --torch-backend {backend} uses:\n{reply.message}\n"
+            "Name that index with --extra-index-url instead."
+        )
     return tuple(index for index in dict.fromkeys(indexes) if not index.startswith("file:"))

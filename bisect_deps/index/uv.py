@@ -83,7 +83,10 @@ class Uv:
             config.flush()
             reply = self._execute([*command, "--config-file", config.name], environ, stdin, folder)
         if not reply.ok and Path(config.name).name in reply.message:
-            raise BisectError(f"uv refuses one of your settings for it:\n{reply.message}")
+            raise BisectError(
+                f"uv refuses one of your settings for it:\n{reply.message}\n"
+                "Correct that setting in uv.toml, or under [tool.uv] in pyproject.toml."
+            )
         if not reply.ok:
             raise_if_not_a_verdict(reply)
         return reply
@@ -163,11 +166,17 @@ class Uv:
             try:
                 stdout, _ = process.communicate(stdin, timeout)
             except subprocess.TimeoutExpired:
-                raise BisectError(f"{program} did not finish within {_TIMEOUT // 60} minutes") from None
+                raise BisectError(
+                    f"{program} did not finish within {_TIMEOUT // 60} minutes; "
+                    "look for a stalled download or build, and run the command again"
+                ) from None
             finally:
                 kill_with_descendants(process)
                 self._running.discard(process)
             if process.returncode < 0 or process.returncode == _INTERRUPTED:
-                raise BisectError(f"{program} was ended by a signal ({abs(process.returncode)})")
+                raise BisectError(
+                    f"{program} was ended by a signal ({abs(process.returncode)}); "
+                    "check that memory did not run out, and run the command again"
+                )
             log.seek(0)
             return Reply(ok=process.returncode == 0, stdout=stdout, log=log.read())

@@ -63,5 +63,6 @@ class RemotePlanner(Planner):
     def warnings(self) -> list[str]:
         paths = {" and ".join(conflict.packages): conflict.path for conflict in super().conflicts()}
         return [
-            f"{rivals} ship {path}, and the canary's installer decides whose stays" for rivals, path in paths.items()
+            f"{rivals} ship {path}, and the canary's installer decides whose copy stays"
+            for rivals, path in paths.items()
         ]

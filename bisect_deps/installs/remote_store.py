@@ -91,7 +91,8 @@ class RemoteStore(Store):
             size = served.offer().size or 0
             if size > SMALL:
                 self._listener.note(
-                    f"downloading all {size >> 20} MiB of {file.name}, since its index sends no metadata apart"
+                    f"downloading all {size >> 20} MiB of {file.name}, "
+                    "since its index sends no metadata apart from the file"
                 )
             with tempfile.TemporaryFile(dir=self._folder) as copy:
                 served.copy_to(copy)

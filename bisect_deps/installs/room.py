@@ -72,8 +72,8 @@ class Room:
             free = _free_space(folder)
             if needed > free:
                 self._listener.warning(
-                    f"unpacked, that may take {size_in_words(needed)}, and the disk of {folder} has "
-                    f"{size_in_words(free)} free"
+                    f"once unpacked, these releases may take {size_in_words(needed)}, and the disk of {folder} has "
+                    f"{size_in_words(free)} free; `bisect-deps cache --clear` and `uv cache prune` make room"
                 )
                 return
 

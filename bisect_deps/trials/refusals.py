@@ -17,9 +17,15 @@ def refuse_unusable_canary(on_good: Observation, check: Check) -> None:
     """Raise if GOOD's run could not start the command, or got no number from it."""
     if complaint := why_not_runnable(on_good):
         what = "--setup" if on_good.stage is Stage.SETUP else "the canary"
-        raise BisectError(f"{what} cannot be run: {complaint}\nLog: {on_good.log}")
+        raise BisectError(
+            f"{what} cannot be run: {complaint}\nCheck the command, and that the sides have the tools that it calls.\n"
+            f"Log: {on_good.log}"
+        )
     if check.metric and on_good.exit_code == 0 and not on_good.metric and not on_good.skipped_on:
-        raise BisectError(f"the canary printed nothing that matches --metric {check.metric}\nLog: {on_good.log}")
+        raise BisectError(
+            f"the canary printed nothing that matches --metric {check.metric}\n"
+            f"Compare the pattern with the canary's output.\nLog: {on_good.log}"
+        )
 
 
 def refuse_shadowed_packages(on_a_side: Observation, searched: Set[str]) -> None:
@@ -41,7 +47,7 @@ def refuse_other_pythons(sides: Sides, log: RunLog) -> None:
             name = min(elsewhere)
             raise BisectError(
                 f"the canary imports {name} from {seen.elsewhere[name]}, outside the trial. Check PYTHONPATH, "
-                "call plain `python`, and have the tools that the canary runs in the lock"
+                "call plain `python`, and add the tools that the canary runs to the lock"
             )
 
 

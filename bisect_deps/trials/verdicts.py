@@ -55,7 +55,7 @@ def read(seen: Observation, check: Check, *, narrowed: bool = False) -> Reading:
     if seen.exit_code == CANNOT_TELL:
         return Reading.skip(f"the {seen.stage} exited {CANNOT_TELL} (cannot tell) {last_words(seen.output)}".strip())
     if cause := mishap(seen):
-        return Reading.skip(f"the far side failed: {cause}"[:_LONGEST_SKIP_REASON], retry=True)
+        return Reading.skip(f"with --remote, the far side failed: {cause}"[:_LONGEST_SKIP_REASON], retry=True)
     tests = _test_results(seen)
     if seen.exit_code == 0:
         return replace(_read_success(seen, check), tests=tests)

@@ -28,9 +28,9 @@ class EditWatch:
             had = _release(self._before.get(name, "nothing"))
             has = _release(after.get(name, "nothing"))
             raise BisectError(
-                f"{actor} changed {name}, which is being searched: the trial had {had}, and now has {has}. "
-                f"Take the install (such as `uv sync`) out of it, or leave the package alone with --hold {name}. "
-                f"Log: {job.log}"
+                f"{actor} changed {name}, which is under test: the trial had {had}, and now has {has}. "
+                f"Take the install (such as `uv sync`) out of {actor}, or leave the package alone with --hold {name} "
+                f"(not in `upgrade`). Log: {job.log}"
             )
 
     def describe_changes(self, mix_packages: Mapping[str, Contents]) -> list[str]:

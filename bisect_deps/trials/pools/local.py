@@ -65,7 +65,7 @@ class LocalPool:
             stop = self._stops[job.number]
             try:
                 while trouble := self._trouble_with(devices, stop):
-                    self._note(f"{trouble}; it is out of the pool")
+                    self._note(f"{trouble}; it is out of the pool, and gets no more trials")
                     devices = self._take_spare_slot()
                     if not devices:
                         self._retire_worker(job, trouble)
@@ -93,7 +93,9 @@ class LocalPool:
             if self.size:
                 self._jobs.put(job)
             else:
-                self._done.put(BisectError(f"no usable GPU is left: {trouble}"))
+                self._done.put(
+                    BisectError(f"no usable GPU is left: {trouble}; check `nvidia-smi`, and run the command again")
+                )
 
 
 def _serving_all(serve: Callable[[Worker], None], workers: Sequence[Worker]) -> Callable[[], object]:

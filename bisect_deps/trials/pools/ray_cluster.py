@@ -106,7 +106,9 @@ class RayPool:
         try:
             self._ray.init(address or "local", **settings)
         except Exception as error:  # Ray raises many kinds here
-            raise BisectError(f"Ray could not be started or reached: {error}") from None
+            raise BisectError(
+                f"Ray could not be started or reached: {error}\nCheck RAY_ADDRESS, or use --backend local."
+            ) from None
 
     def _on_our_node(self) -> Any:
         """Place the board where the search runs, so that it does not forget its entries when another node dies."""
@@ -125,7 +127,10 @@ class RayPool:
         if per_trial:
             size = int(cluster_gpus // per_trial)
         if not size:
-            raise BisectError(f"a trial needs {per_trial} GPU(s), and the Ray cluster has {cluster_gpus:g}")
+            raise BisectError(
+                f"a trial needs {per_trial} GPU(s), and the Ray cluster has {cluster_gpus:g}; "
+                "add GPUs to the cluster, or ask for fewer (--gpus, --gpus-per-trial)"
+            )
         return size
 
     def _start(self, attempt: _Attempt) -> None:
@@ -144,9 +149,9 @@ class RayPool:
                 continue
             lack = f"no Ray node has the CPU and {self._gpus_in_a_trial} GPU(s) that a trial needs"
             if not os.environ.get("RAY_ADDRESS"):  # a cluster of our own never grows
-                raise BisectError(lack)
+                raise BisectError(f"{lack}; check --gpus and --gpus-per-trial, or name a cluster in RAY_ADDRESS")
             if time.monotonic() - last_seen_a_node > TIME_FOR_A_NODE:
-                raise BisectError(f"{lack}; the same command resumes")
+                raise BisectError(f"{lack}; once there is such a node, the same command resumes")
             self._note(f"{lack}; waiting up to {TIME_FOR_A_NODE // 60} minutes for one")
 
     def _some_node_fits_a_trial(self) -> bool:

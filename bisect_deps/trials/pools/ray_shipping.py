@@ -43,7 +43,8 @@ class Shipment:
         for path in self.named:
             if not os.path.exists(path):
                 raise BisectError(
-                    f"the canary names {path}, which was not shipped; Ray leaves out what .gitignore lists"
+                    f"the canary names {path}, which was not shipped; "
+                    "Ray leaves out what .gitignore lists, so take the file off that list"
                 )
         for path in self.executables:
             if os.path.exists(path) and not os.access(path, os.X_OK):

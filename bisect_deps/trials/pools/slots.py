@@ -21,7 +21,10 @@ def cut_into_slots(asked: str, per_trial: int, inherited: str | None, device_cou
     if len(set(devices)) < len(devices):
         raise BisectError(f"--gpus {asked} names a device twice")
     if len(devices) < per_trial:
-        raise BisectError(f"a trial needs {per_trial} GPU(s), and --gpus {asked} gives {len(devices)}")
+        raise BisectError(
+            f"a trial needs {per_trial} GPU(s), and --gpus {asked} gives {len(devices)}; "
+            "check --gpus, --gpus-per-trial and CUDA_VISIBLE_DEVICES"
+        )
     last_start = len(devices) - per_trial
     return [devices[start : start + per_trial] for start in range(0, last_start + 1, per_trial)]
 
@@ -47,13 +50,18 @@ def _listed_devices(asked: str, inherited: str | None, device_count: int | None)
         return devices
     if all(device.isdigit() and int(device) < len(visible) for device in devices):
         return [visible[int(device)] for device in devices]  # as CUDA would count them in this process
-    raise BisectError(f"--gpus {asked} is not within the inherited CUDA_VISIBLE_DEVICES={inherited}")
+    raise BisectError(
+        f"--gpus {asked} is not within the inherited CUDA_VISIBLE_DEVICES={inherited}; "
+        "choose from those devices, or unset the variable"
+    )
 
 
 def _refuse_absent(devices: list[str], device_count: int) -> None:
     for device in devices:
         if device.isdigit() and int(device) >= device_count:
-            raise BisectError(f"--gpus names device {device}, and this machine has {device_count}")
+            raise BisectError(
+                f"--gpus names device {device}, and this machine has {device_count}; devices are numbered from 0"
+            )
 
 
 def _visible_devices(inherited: str) -> list[str]:

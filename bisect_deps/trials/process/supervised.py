@@ -73,7 +73,10 @@ class Supervised:
             output.flush()
             return Ended(**marshal.load(self._report_pipe))
         except (EOFError, BrokenPipeError):
-            raise BisectError("the process that supervises the trial was killed") from None
+            raise BisectError(
+                "the process that supervises the trial was killed; "
+                "check that memory did not run out, and that the canary kills only its own processes"
+            ) from None
         finally:
             self.close()
 
