@@ -59,7 +59,7 @@ class Builder:
         wheel = self._make_wheel(self.clone.folder / subdirectory, self.folder / commit)
         built_name = normalise(wheel.name.partition("-")[0])
         if built_name != name:
-            raise DoesNotBuild(f"it builds {built_name}; {advice}")
+            raise DoesNotBuild(f"it builds {built_name}, not {name}; {advice}")
         # With no version, since what a commit calls itself is no reason for its neighbours to object.
         self._built[commit] = Package(
             name, url=wheel.as_uri(), indexes=self.release.indexes, extras=self.release.extras, commit=commit

@@ -37,7 +37,10 @@ def clear_earlier_pin(editor: Editor, lead: Limit, record: Record, applies: Appl
         undo.take_out_comment_and_guard(editor, earlier.package)
         return
     if _checks_differ(earlier, record) and _had_broken_by(earlier, version):
-        raise Contradiction(f"{editor.place(found.position)} keeps {lead.pin.name} {version} out for another canary")
+        raise Contradiction(
+            f"{editor.place(found.position)} keeps {lead.pin.name} {version} out for another canary; "
+            "change that pin by hand"
+        )
     allowed = SpecifierSet(lead.pin.specifier)
     let_in = [bad for bad in earlier.bad_releases if bad != version and allowed.contains(bad, prereleases=True)]
     undo.take_out(editor, earlier.package, applies, undo.Afterwards(keep_out=let_in))

@@ -132,7 +132,8 @@ def _limit_entry(editor: Editor, entry: Entry, limit: Limit, *, is_tested: bool)
     if requirement.url:
         if is_tested:
             raise Contradiction(
-                f"{editor.place(entry.start)} takes {entry.name} from a URL, and we keep sources as they are"
+                f"{editor.place(entry.start)} takes {entry.name} from a URL, and bisect-deps does not replace a URL "
+                "with a version"
             )
         return None
     is_within = specifiers.implies(requirement.specifier, limit.pin.specifier)

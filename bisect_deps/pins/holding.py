@@ -58,7 +58,7 @@ class Holder:
                     return self._with_choice(draft, case, choice, place)
                 except (CannotEdit, Contradiction, Unresolvable, Rejected) as error:
                     reasons.append(" ".join(str(error).split()))
-        why = "; ".join(dict.fromkeys(reasons)) or "no limit in the lock's sources keeps it out"
+        why = "; ".join(dict.fromkeys(reasons)) or "no limit in the files that the lock is made from keeps it out"
         raise Rejected(f"{case.key.name} broke the canary, and cannot be held back: {why}")
 
     def _choices(self, case: Case, place: Place) -> list[Choice]:

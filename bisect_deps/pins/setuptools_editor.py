@@ -141,7 +141,10 @@ class SetuptoolsEditor(Editor):
 
     def _check_is_literal(self, listing: Listing) -> None:
         if listing.is_computed:
-            raise CannotEdit(f"{self.place(listing.start)}: these requirements are computed, and no plain list")
+            raise CannotEdit(
+                f"{self.place(listing.start)}: these requirements are computed by code, and are no plain list that can "
+                "be edited"
+            )
 
 
 def _wanted(listings: Sequence[Listing]) -> Wanted:

@@ -133,7 +133,7 @@ class Verifier:
             self._require_bad_releases_gone(resolution, choices)
             mix = mix_resolved_to(resolution, tested, self.catalogue, lambda: self._unedited(request))
         elif any(limit.only_if_named for choice in choices for limit in choice.limits):
-            raise Rejected("with no resolver to move them, the companions have to be named")
+            raise Rejected("the files could not be resolved here, so the companions have to be named in the edit")
         else:
             mix = self._bad.reverting(tested)
         try:
@@ -227,11 +227,11 @@ class Verifier:
         tester = Tester(self.verdicts, self.judge)
         if not tester.known(mix):
             if not self.runs_left:
-                raise Rejected(f"it resolves to {moved}, on which the canary has not run")
+                raise Rejected(f"the edit resolves to {moved}, on which the canary has not run")
             self.runs_left -= 1
         reading = tester.test(mix)
         if reading.verdict is not Verdict.PASS:
-            raise Rejected(f"it resolves to {moved}, on which the canary does not pass: {reading.message}")
+            raise Rejected(f"the edit resolves to {moved}, on which the canary does not pass: {reading.message}")
 
 
 def annotation_for(case: Case, choice: Choice, parts: Parts) -> Annotation | None:

@@ -39,7 +39,7 @@ class Relocking:
         except Unresolvable as refusal:
             if self._locks_without_the_edit(locker):
                 raise
-            self._give_up(locker, f"that fails without the edit too ({refusal})")
+            self._give_up(locker, f"locking fails without the edit too ({refusal})")
             return None
 
         if locker.name != "uv":

@@ -92,7 +92,10 @@ class Upgrader:
             own = {file} & set(compiled)
             own = own or {each.lock for each in compiled_locks([file], checker.workshop, checker.target)}
             if not own:
-                cause = "it is no lock of uv, Poetry, PDM or pip-tools, and no lock nearby is compiled from it"
+                cause = (
+                    "it is no lock of uv, Poetry, PDM or pip-tools, and no lock nearby is compiled from it; "
+                    "name the lock with -r"
+                )
                 raise input_error(os.path.relpath(file), None, cause)
             chosen |= own
         self._add_compiled([lock for lock in compiled if lock in chosen])

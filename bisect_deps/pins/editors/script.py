@@ -40,7 +40,11 @@ class ScriptEditor(Editor):
     def __init__(self, path: Path) -> None:
         # These run pip too, but within a syntax of their own, which an edit would break.
         if path.suffix in (".yml", ".yaml") or path.name == "Makefile":
-            raise input_error(str(path), None, "pins go in requirements, pyproject.toml, shell scripts and Dockerfiles")
+            raise input_error(
+                str(path),
+                None,
+                "pins go in requirements, pyproject.toml, shell scripts and Dockerfiles; name one of those",
+            )
         super().__init__(path)
         self.guard_notes: list[str] = []  # for the user: why a guard, or a part of one, was left out
         self._unread_notes: list[str] = []

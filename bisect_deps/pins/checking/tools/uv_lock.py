@@ -39,7 +39,10 @@ class UvLock(Locker):
         note = None
         reply = self._run(arguments, old)
         if not reply.ok and "Required uv version" in reply.message:
-            note = "the project requires another version of uv than ours, with which the edit was checked"
+            note = (
+                "the project requires another version of uv than the one that comes with bisect-deps, with which the "
+                "edit was checked"
+            )
             with self.workshop.scratch.overlaid(self._without_required_version()):
                 reply = self._run(arguments, old)
         if not reply.ok:
