@@ -12,7 +12,7 @@ from bisect_deps.model.rankings import Ranking
 from bisect_deps.model.results import Culprit, Recheck, Result, Trial
 from bisect_deps.model.sizes import Cache
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BisectError",
     "Cache",

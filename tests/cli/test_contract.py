@@ -1,7 +1,13 @@
-"""The public names, options, exit codes and JSON keys. They may grow; none may go."""
+"""The public names, commands, options, exit codes and JSON keys. They may grow; none may go.
 
+A new field goes at the end of its class, since programs may give fields by position.
+"""
+
+import inspect
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from typing import get_args, get_type_hints
 
 import jsonschema
 import pytest
@@ -12,29 +18,143 @@ from bisect_deps.model.options import Options
 from tests.project import IMPORT_LIB, ROOT
 
 SCHEMA = json.loads((ROOT / "bisect_deps/report.schema.json").read_text())
-OPTIONS = """
-    --canary --recipe --setup --timeout --expect --skip-on --fail-on-leak --metric --flaky --python -r --requirements
-    --extra --group --project --index-url --extra-index-url --find-links --no-index --torch-backend --base-env --as-of
-    --no-wheel-libs --by --quick --include-yanked --hold --together --jobs --gpus --gpus-per-trial --backend
-    --state-dir --fresh --json --markdown --patch --pin-in --needed-by --apply --fix --relock --guard
-    --package --all-packages --all-extras --all-groups --pre --whole-suite --remote
-    --lean --error --commits
-"""
-KEYS = {
-    "bisection": """schema outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
+
+SIDE_OPTIONS = """--python -r --requirements --extra --group --all-extras --all-groups --package --all-packages --pre
+    --index-url --extra-index-url --find-links --no-index --torch-backend --state-dir --json"""
+TRIAL_OPTIONS = f"""{SIDE_OPTIONS} --canary --recipe --setup --timeout --expect --skip-on --fail-on-leak --metric
+    --flaky --project --base-env --no-wheel-libs --include-yanked --together --jobs --gpus --gpus-per-trial --backend
+    --remote --fresh --markdown --patch --relock --needed-by --apply"""
+COMMANDS = {
+    "run": f"""good bad {TRIAL_OPTIONS} --as-of --by --quick --lean --commits --error --whole-suite --hold --pin-in
+        --fix --guard""",
+    "upgrade": f"{TRIAL_OPTIONS} --whole-suite --pin-in --fix",
+    "recheck": f"files {TRIAL_OPTIONS} --as-of --hold --env",
+    "diff": f"good bad {SIDE_OPTIONS} --as-of",
+    "suspects": f"good bad {SIDE_OPTIONS} --as-of --canary --error --include-yanked",
+    "cache": "--state-dir --clear",
+    "recipes": "name",
+}
+CHOICES = {"by": "packages time", "backend": "local ray", "fix": "auto cap exact forward"}
+RECIPES = "clean-exit:CMD cuda-ipc import:NAME nccl pytest:ARGS shared-libs:NAME torch-cuda triton"
+
+FUNCTIONS = {
+    "bisect": "(good=None, bad=None, *, listener=None, **options)",
+    "suspects": "(good=None, bad=None, *, listener=None, **options)",
+    "diff": "(good=None, bad=None, **options)",
+    "upgrade": "(*, listener=None, **options)",
+    "recheck": "(*files, listener=None, **options)",
+    "cache": "(*, clear=False, state_dir=None)",
+    "recipes": "(name=None)",
+}
+LISTENER = {
+    "working": "(self, what)",
+    "note": "(self, text)",
+    "warning": "(self, text)",
+    "progress": "(self, suspects, runs_left)",
+    "proven": "(self, culprits)",
+    "trial_started": "(self, number, description)",
+    "trial_finished": "(self, number, trial)",
+}
+# Every class that a function's answer can hold, with its fields in order. In a report they are the JSON keys.
+FIELDS = {
+    "Result": """outcome reason culprits suspects conflicts fix_verified canary_runs trials changes unsearched
         confidence output advice notes machine command patch pinned_in applied fix already_failing upgrade
         interrupted""",
-    "culprit": """package change good bad last_good first_bad published error seen_in_bad candidates moves_with
+    "Culprit": """package change good bad error last_good first_bad published seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
-        consumer links proof timeline forward used_at tests metric first_failing
-        first_failing_error forced_by behind what_changed moved deprecation changelog reproducer commit""",
-    "fix": "form lines moves checked_with files",
-    "upgrade": "tool locks taken held_back untested",
-    "trial": "changes verdict reused seconds install_seconds log description error value gpus origin",
-    "change": "package change good bad",
-    "diff": "schema changes unsearched notes",
-    "recheck": "schema pins canary_runs notes patch applied",
+        consumer links proof timeline forward used_at tests metric first_failing first_failing_error forced_by behind
+        what_changed moved deprecation changelog reproducer commit""",
+    "Consumer": "package version file",
+    "Proof": "mix verdict log holds",
+    "TimelineEntry": "version published verdict",
+    "Forward": "package version",
+    "MetricShift": "name good bad",
+    "ForcedBy": "package version reason",
+    "Hunk": "file diff reason",
+    "Moved": "name now",
+    "ChangelogEntry": "file text",
+    "Commit": "sha subject url",
+    "Conflict": "path packages new_in_bad winner",
+    "Trial": "changes verdict reused seconds install_seconds log description error value gpus origin",
+    "Machine": "python gpus driver cuda changed_variables",
+    "Fix": "form lines moves checked_with files",
+    "Upgrade": "tool locks taken held_back untested",
+    "Diff": "changes unsearched notes",
+    "ListedChange": "package change good bad",
+    "Difference": "what good bad",
+    "Ranking": "suspects notes",
+    "RankedChange": "package good bad likely_first_bad weight reasons",
+    "Recheck": "pins canary_runs notes patch applied",
+    "CheckedPin": "package file status tried line reason",
+    "Cache": "folder journals logs workspaces running freed",
+    "Amount": "count size",
+    "Recipe": "name usage summary source suffix",
 }
+PROPERTIES = {
+    "Result": "exit_code",
+    "Recheck": "exit_code",
+    "Culprit": "named_release named_error named_release_published",
+    "Cache": "size",
+    "Recipe": "fail_on_leak file",
+}
+ENUMS = {
+    "Outcome": "found inconclusive not-reproduced no-changes upgraded",
+    "ChangeKind": "upgraded downgraded added removed rebuilt build-dependency clash",
+    "Verdict": "pass fail other-failure skip cancelled",
+    "Origin": "ran journal reported",
+    "PinKind": "requirement build-constraint remove file",
+    "PinStatus": "needed removable unknown",
+    "FixForm": "cap exact floor exclusion forward removal",
+}
+REPORTS = {"bisection": "Result", "diff": "Diff", "ranking": "Ranking", "recheck": "Recheck"}
+DEFINITIONS = "bisection diff ranking recheck verdict kind change difference culprit fix upgrade trial"
+
+
+def classes_in(annotation):
+    """The dataclasses and enums that an annotation names, as `list[Trial] | None` names Trial."""
+    if arguments := get_args(annotation):
+        return [each for argument in arguments for each in classes_in(argument)]
+    if is_dataclass(annotation) or (isinstance(annotation, type) and issubclass(annotation, Enum)):
+        return [annotation]
+    return []
+
+
+def public_classes():
+    found = {}
+    annotations = [get_type_hints(getattr(bisect_deps, name))["return"] for name in FUNCTIONS]
+    while annotations:
+        for each in classes_in(annotations.pop()):
+            found[each.__name__] = each
+            if is_dataclass(each):
+                annotations += get_type_hints(each).values()
+    return found
+
+
+def signature_of(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
+def innermost(schema):
+    """The schema of the object or enum itself, behind any reference, list or alternative of null."""
+    if "$ref" in schema:
+        return innermost(SCHEMA["$defs"][schema["$ref"].removeprefix("#/$defs/")])
+    if "anyOf" in schema:
+        return innermost(schema["anyOf"][0])
+    if "items" in schema:
+        return innermost(schema["items"])
+    return schema
+
+
+def assert_describes(schema, kind, extra_keys=()):
+    if issubclass(kind, Enum):
+        assert set(schema["enum"]) == {each.value for each in kind}, kind
+        return
+    keys = {*extra_keys, *(each.name for each in fields(kind))}
+    assert set(schema["properties"]) == set(schema["required"]) == keys, kind
+    for name, annotation in get_type_hints(kind).items():
+        for inner in classes_in(annotation):
+            assert_describes(innermost(schema["properties"][name]), inner)
 
 
 def report_of(done):
@@ -49,16 +169,53 @@ def test_names():
     assert [getattr(bisect_deps, name).__name__ for name in bisect_deps.__all__] == names.split()
 
 
-def test_options_are_the_same_on_the_command_line_and_in_python():
-    run, recheck = program.commands["run"], program.commands["recheck"]
-    assert {flag for each in run.params for flag in each.opts} == {*OPTIONS.split(), "good", "bad"}
-    names = {each.name for each in run.params + recheck.params} - {"good", "bad", "files"}
-    assert names == {each.name for each in fields(Options)}
+def test_signatures():
+    assert {name: signature_of(getattr(bisect_deps, name)) for name in FUNCTIONS} == FUNCTIONS
+    methods = inspect.getmembers(bisect_deps.Listener, inspect.isfunction)
+    assert {name: signature_of(method) for name, method in methods} == LISTENER
 
 
-def test_json_keys():
-    for name, keys in KEYS.items():
-        assert set(SCHEMA["$defs"][name]["required"]) == set(keys.split()), name
+def test_fields_properties_and_enum_values():
+    classes = public_classes()
+    assert set(classes) == {*FIELDS, *ENUMS}
+    for name, expected in FIELDS.items():
+        assert [each.name for each in fields(classes[name])] == expected.split(), name
+    for name, expected in PROPERTIES.items():
+        assert set(expected.split()) <= set(dir(classes[name])), name
+    for name, expected in ENUMS.items():
+        members = {value.upper().replace("-", "_"): value for value in expected.split()}
+        assert {each.name: each.value for each in classes[name]} == members, name
+
+
+@pytest.mark.parametrize(("report", "name"), REPORTS.items())
+def test_the_schema_has_every_field_and_enum_value(report, name):
+    assert {"$ref": f"#/$defs/{report}"} in SCHEMA["oneOf"]
+    assert_describes(SCHEMA["$defs"][report], getattr(bisect_deps, name), extra_keys=["schema"])
+
+
+def test_the_schemas_definitions_keep_their_names():
+    assert set(SCHEMA["$defs"]) == set(DEFINITIONS.split())
+
+
+def test_commands_and_their_options():
+    assert set(program.commands) == set(COMMANDS)
+    for name, expected in COMMANDS.items():
+        assert {flag for each in program.commands[name].params for flag in each.opts} == set(expected.split()), name
+    assert [each.opts for each in program.params] == [["--version"]]
+    assert program.context_settings["help_option_names"] == ["-h", "--help"]
+
+
+def test_choices_and_recipes():
+    options = {each.name: each for each in program.commands["run"].params}
+    for name, expected in CHOICES.items():
+        assert set(options[name].type.choices) == set(expected.split()), name
+    assert {each.usage for each in bisect_deps.recipes()} == set(RECIPES.split())
+
+
+def test_options_are_the_same_on_the_command_line_in_variables_and_in_python():
+    params = program.commands["run"].params + program.commands["recheck"].params
+    variables = {each.name: each.envvar for each in params if each.name not in ("good", "bad", "files")}
+    assert variables == {each.name: f"BISECT_DEPS_{each.name.upper()}" for each in fields(Options)}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +225,7 @@ def test_json_keys():
 def test_exit_codes_and_the_report(broken_lib, canary, code, outcome):
     done = broken_lib.cli("good.lock", "bad.lock", "--canary", canary, "--json", "-")
     report = report_of(done)
-    assert (done.returncode, report["outcome"], set(report)) == (code, outcome, set(KEYS["bisection"].split()))
+    assert (done.returncode, report["outcome"], set(report)) == (code, outcome, {"schema", *FIELDS["Result"].split()})
 
 
 def test_diff_and_recheck_reports(broken_lib):
