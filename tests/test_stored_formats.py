@@ -1,0 +1,190 @@
+"""What release 0.2.0 stored opens whole. That release wrote the fixtures, so they must never be regenerated.
+
+In the journals, the machine's paths were made neutral, and each file was renamed for the settings "settings".
+"""
+
+import json
+import shutil
+from dataclasses import asdict, replace
+from datetime import datetime, timezone
+
+import pytest
+
+from bisect_deps.model.pins import Pin
+from bisect_deps.model.readings import Threshold
+from bisect_deps.pins import files, survey, undo
+from bisect_deps.pins.comment import Record
+from bisect_deps.redaction import Redactor
+from bisect_deps.trials.journal.file import Journal
+from bisect_deps.trials.journal.fingerprint import Fingerprint
+from bisect_deps.trials.journal.keys import run_key
+from tests.project import ROOT
+
+JOURNALS = ROOT / "tests/fixtures/journals-0.2.0"
+PINS = ROOT / "tests/fixtures/pins-0.2.0"
+STORED = "aeda63a77ff2f84c5158-stored.jsonl"
+BY_THE_LOCK = '! grep -q lib==1.1 "$BISECT_DEPS_LOCK"'
+CANARIES = {
+    "suite": "python -m unittest test_sums",
+    "crash": "sleep 1; exec python check.py result.txt",
+    "remote": BY_THE_LOCK,
+}
+GOOD_MIX, BAD_MIX = "a72a24074df6d36f846c", "098b7ae8bc6db42a0bdc"
+TOTAL = "test_sums.Sums.test_total"
+LIB = """import os
+def total():
+    rates = os.path.join(os.path.dirname(__file__), 'rates.txt')
+    if os.path.exists(rates): open(rates).close()
+    return {}
+"""
+
+
+def entries_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def restore(project, name):
+    """Put back the journal, and the user's files as its search left them."""
+    for file, text in json.loads((JOURNALS / name / "project.json").read_text()).items():
+        project.write(file, text)
+    (project.state / "journal").mkdir(parents=True)
+    shutil.copy(JOURNALS / name / STORED, project.state / "journal")
+
+
+def open_journal(project, name):
+    fingerprint = Fingerprint([CANARIES[name]], [], [])
+    return Journal(project.state / "journal", "settings", fingerprint, Redactor({}), fresh=False)
+
+
+def holds(value, stored):
+    """Whether a value has all that was stored. A later release may add fields at any depth."""
+    if isinstance(stored, dict):
+        return all(key in value and holds(value[key], each) for key, each in stored.items())
+    if isinstance(stored, list):
+        return len(value) == len(stored) and all(map(holds, value, stored))
+    return value == stored
+
+
+@pytest.mark.parametrize(("name", "count"), [("suite", 10), ("crash", 3), ("remote", 2)])
+def test_every_field_of_every_run_comes_back(project, name, count):
+    restore(project, name)
+    journal = open_journal(project, name)
+    runs = [entry for entry in entries_of(JOURNALS / name / STORED) if "seen" in entry]
+    assert (journal.path.name, len(runs)) == (STORED, count)
+    for run in runs:
+        assert holds(asdict(journal.take(run["mix"])), run["seen"])
+
+
+def test_each_tests_outcome_and_a_narrowed_run(project):
+    restore(project, "suite")
+    journal = open_journal(project, "suite")
+    whole = journal.take(BAD_MIX).suite
+    assert [(test.id, test.kind, test.error) for test in whole.failed] == [
+        ("test_sums.Sums.test_always", "KeyError", "KeyError: 'always'"),
+        (TOTAL, "AssertionError", "AssertionError: 2 != 1"),
+    ]
+    assert "self.assertEqual(lib.total(), 1)" in whole.failed[1].traceback
+    assert (whole.passed, whole.collected) == (["test_sums.Sums.test_slow"], ["test_sums", "test_sums.Sums"])
+    narrowed = journal.take(run_key(GOOD_MIX, (TOTAL,))).suite
+    assert (narrowed.failed, narrowed.passed, narrowed.finished) == ([], [TOTAL], True)
+
+
+def test_the_signs_of_a_crash_beside_another_trial(project):
+    restore(project, "crash")
+    journal = open_journal(project, "crash")
+    crowded, alone = journal.take(BAD_MIX), journal.take(BAD_MIX)
+    assert (crowded.exit_code, crowded.crowded, alone.crowded) == (-6, True, False)
+    assert crowded.stacks.endswith('File "/project/check.py", line 6 in <module>\n    os.abort()')
+    assert (crowded.opened, crowded.plugins) == (["lib/rates.txt"], ["lib"])
+    assert crowded.functions == {"import": {"lib/__init__.py": ["<module>"]}, "called": {"lib/__init__.py": ["total"]}}
+
+
+def test_a_file_that_a_trial_wrote_must_be_as_it_was_left(project):
+    restore(project, "crash")
+    project.write("result.txt", "edited")
+    journal = open_journal(project, "crash")
+    assert journal.take(BAD_MIX) is None and "result.txt" in journal.what_changed
+
+
+def test_a_remote_search_that_was_killed_keeps_its_runs_and_its_now(project):
+    restore(project, "remote")
+    path = project.state / "journal" / STORED
+    path.write_text(path.read_text().partition('{"finished"')[0])
+    journal = open_journal(project, "remote")
+    seen = journal.take("e068fc255fceef5d8f4b")
+    assert (seen.remote, seen.exit_code) == (True, 1)
+    assert journal.now() == datetime(2026, 12, 25, 20, 5, 57, 835966, timezone.utc)
+
+
+def test_a_search_finds_its_stored_runs(project, index, monkeypatch):
+    monkeypatch.setattr("bisect_deps.commands.parts.trials.settings_key", lambda *_: {"stored": True})
+    for version, total in ("1.0", 1), ("1.1", 2):
+        entry_points = {f"lib-{version}.dist-info/entry_points.txt": "[host]\ntotal = lib:total\n"}
+        index.release("lib", version, LIB.format(total), files={"lib/rates.txt": version, **entry_points})
+    index.release("app", "1.0", needs=["lib"])
+    project.locks("app==1.0 lib==1.0", "app==1.0 lib==1.1")
+    restore(project, "suite")
+    stored = project.state / "journal" / STORED
+    stored.rename(stored.with_name("f49b449cbedea2bbccb8-stored.jsonl"))  # named for those settings
+    result = project.bisect(CANARIES["suite"])
+    assert (result.canary_runs, result.culprits[0].tests) == (0, [TOTAL])
+    assert result.already_failing == ["test_sums.Sums.test_always"]
+
+
+def test_the_same_command_has_the_same_settings(broken_lib):
+    broken_lib.bisect(BY_THE_LOCK, remote=True)
+    (path,) = broken_lib.state.glob("journal/*")
+    today, stored = (entries_of(each)[0]["settings"] for each in (path, JOURNALS / "remote" / STORED))
+    of_the_machine = {"python": None, "directory": None, "$LD_LIBRARY_PATH": None, "$LD_PRELOAD": None}
+    assert today | of_the_machine == stored | of_the_machine
+
+
+ADDED_CAP = Record(
+    "lib",
+    "1.1",
+    consumer="app",
+    consumer_version="1.0",
+    options={"canary": "python -c 'import app'", "python": "3.12"},
+    was=(("lib", ""),),
+    pins=(Pin("lib", "<1.1"),),
+)
+RECORDS = {
+    "requirements.in": Record(
+        "lib",
+        "1.1",
+        threshold=Threshold(0.6, bad_is_higher=False),
+        options={
+            "canary": """python -c 'import lib; print("score", lib.SCORE)'""",
+            "metric": r"score (\S+)",
+            "python": "3.12",
+        },
+        was=(("lib", "lib>=0.5"),),
+        pins=(Pin("lib", "<1.1"),),
+    ),
+    "constraints.txt": Record(
+        "lib",
+        "1.1",
+        options={"canary": BY_THE_LOCK, "python": "3.12", "pre": True, "remote": True},
+        directory="..",
+        was=(("lib", "lib==1.1"),),
+        pins=(Pin("lib", "==1.0"),),
+    ),
+    "pyproject.toml": replace(
+        ADDED_CAP,
+        options={**ADDED_CAP.options, "all_extras": True, "all_groups": True, "package": ("svc",)},
+        made="table",
+    ),
+    "setup.cfg": replace(ADDED_CAP, was=(("lib", "lib>=0.5"),)),
+    "setup.py": ADDED_CAP,
+    "environment.yml": ADDED_CAP,
+    "install.sh": ADDED_CAP,
+    "Dockerfile": replace(ADDED_CAP, was=(("lib", '"lib>=0.5"'),)),
+}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_pin_opens_whole_and_comes_out_with_its_comment_and_guard(project, name):
+    editor = files.open_editor(project.write(name, (PINS / f"{name}.pinned").read_bytes()))
+    assert [found.record for found in survey.our_pins(editor)] == [RECORDS[name]]
+    undo.take_out(editor, "lib", lambda marker: True)
+    assert editor.text == (PINS / f"{name}.before").read_text()
