@@ -3,14 +3,15 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import explaining, honesty, runs, speed
+from benchmarks import explaining, honesty, overhead, runs, speed
 
 HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("--only", choices=["runs", "explaining", "honesty", "speed"])
+parser.add_argument("--only", choices=["runs", "explaining", "honesty", "speed", "overhead"])
 parser.add_argument("--incidents", type=Path, help="a folder of cases, in place of a table's own")
 parser.add_argument("--searches", type=int, default=12_000)
+parser.add_argument("--repeats", type=int, default=3, help="of each timing in the overhead table")
 parser.add_argument("--plot", type=Path, help="where to draw the runs")
 
 if __name__ == "__main__":
@@ -20,6 +21,7 @@ if __name__ == "__main__":
         "explaining": lambda: explaining.report(options.incidents or HERE / "explained_incidents"),
         "honesty": lambda: honesty.report(options.searches),
         "speed": speed.report,
+        "overhead": lambda: overhead.report(HERE / "incidents", options.repeats),
     }
     for name in [options.only] if options.only else tables:
         print(f"\n## {name}\n")
