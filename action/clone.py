@@ -56,7 +56,7 @@ class Clone:
         self._git("push", f"--force-with-lease={ref}:{earlier}", self._origin, f"{commit}:{ref}", failure=failure)
 
     def _fetch(self, branch: str) -> str:
-        self._git("check-ref-format", f"refs/heads/{branch}", failure=f"{branch} is no branch's name")
+        self._git("check-ref-format", f"refs/heads/{branch}", failure=f"{branch} is not a valid branch name")
         self._git("fetch", "--depth=1", self._origin, f"refs/heads/{branch}", failure=f"{branch} could not be fetched")
         return self._git("rev-parse", "FETCH_HEAD")
 

@@ -98,5 +98,5 @@ def _edited_packages(fix: dict[str, Any], culprits: list[str]) -> list[str]:
 def _listed(names: list[str]) -> str:
     for name in names:
         if not _NAME.fullmatch(name):
-            raise ValueError(f"{name} is no package's name")
+            raise ValueError(f"{name} is not a valid package name")
     return ", ".join(dict.fromkeys(names))

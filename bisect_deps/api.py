@@ -122,9 +122,9 @@ def _checked(values: dict[str, Any]) -> Options:
         if output == "-":
             continue
         if os.path.isdir(output):
-            raise input_error(output, None, "cannot be written: it is a folder")
+            raise input_error(output, None, "cannot be written: it is a folder; name a file")
         if not _can_write(Path(output)):
-            raise input_error(output, None, "cannot be written")
+            raise input_error(output, None, "cannot be written; choose a path in a folder that you may write to")
     return options
 
 

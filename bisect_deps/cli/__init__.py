@@ -70,6 +70,6 @@ def _print_error(error: Exception) -> None:
     if isinstance(error, BisectError):
         message = str(error)
     else:
-        message = f"a bug in bisect-deps: {error!r}; BISECT_DEPS_DEBUG=1 shows where"
+        message = f"a bug in bisect-deps: {error!r}; run again with BISECT_DEPS_DEBUG=1, and report the traceback"
     redact = Redactor()
     print(f"error: {printable(redact(message))}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The commands. Their docstrings are their help."""
+"""The commands. A command's docstring is its help, unless it is given one."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from bisect_deps import __version__, api
 from bisect_deps.cli.defaults import defaults_by_command
 from bisect_deps.cli.options import DeclaredOption, options_of
-from bisect_deps.cli.sections import SectionedCommand, write_sections
+from bisect_deps.cli.sections import SectionedCommand, write_options
 from bisect_deps.model.declarations import Command, Family, Kind
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import DECLARATIONS
@@ -21,21 +21,22 @@ from bisect_deps.report.cache_table import cache_table
 from bisect_deps.report.diff_table import diff_table
 from bisect_deps.report.suspects_table import suspects_table
 
-# \b tells click not to wrap the paragraph that follows.
-EXAMPLES = """\b
-Examples:
-  bisect-deps --canary pytest
-  bisect-deps good.lock bad.lock --canary "python -c 'import app'"
-  bisect-deps HEAD~1:uv.lock uv.lock --recipe pytest:tests/smoke --apply
-  bisect-deps green.log red.log --gpus all --recipe cuda-ipc
-  bisect-deps 2026-09-09 now -r requirements.in --canary ./check.sh
-  bisect-deps suspects green.log red.log
-  bisect-deps recheck requirements.in
+SIDES = (
+    "GOOD is the packages with which CI passed, and BAD the packages with which it fails. Each side is a lockfile, a "
+    "git revision or REV:path, a CI log, a venv's folder, a date, or pkg==version. With GOOD alone, BAD is the working "
+    "tree. With neither, both are found in the repository."
+)
+RUN_HELP = f"""Find the one dependency release that broke the canary, prove it, and pin it.
 
-\b
-Exit codes: 0 found, 1 inconclusive, 2 bad usage or input, 3 nothing to
-search, 130 interrupted (the same command resumes).
+The canary is a command that shows the failure, such as your tests. Each trial installs one mix of package versions, and
+runs the canary on that mix.
+
+{SIDES}
 """
+EXIT_CODES = (
+    "Exit codes: 0 a culprit was found, 1 inconclusive, 2 bad usage or input, 3 nothing to search, "
+    "130 interrupted (the same command resumes)."
+)
 HELP_FLAGS = ["-h", "--help"]
 # The shell completes file names for it, and click checks nothing: it need not be a file, and our errors say more.
 UNCHECKED_PATH = click.Path(readable=False)
@@ -50,13 +51,16 @@ class RunByDefault(click.Group):
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        write_sections(run, ctx, formatter)
-        super().format_options(ctx, formatter)
+        run.write_opening(ctx, formatter)
+        self.format_commands(ctx, formatter)
+        run.write_sections(ctx, formatter)
+        write_options("Other", self.get_params(ctx), ctx, formatter)
 
 
 @click.group(
     cls=RunByDefault,
-    epilog=EXAMPLES,
+    help=RUN_HELP,
+    epilog=EXIT_CODES,
     options_metavar="",
     subcommand_metavar="[GOOD [BAD]] --canary CMD [OPTIONS]",
     context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
@@ -64,43 +68,64 @@ class RunByDefault(click.Group):
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @click.pass_context
 def program(ctx: click.Context) -> None:
-    """Find the one dependency release that broke the canary, prove it, and pin it.
-
-    A side, GOOD or BAD, is a lockfile, a git revision or REV:path, a CI log, a venv's folder, a date, or pkg==version.
-    Given GOOD alone, BAD is the working tree. Given neither, both are found in the repository.
-    """
     if ctx.invoked_subcommand != recipes.name:  # it has no options, so a mistake in the defaults need not stop it
         ctx.default_map = defaults_by_command()
 
 
-@program.command(cls=SectionedCommand, params=options_of(Command.RUN), epilog=EXAMPLES)
+@click.command(
+    cls=SectionedCommand,
+    params=options_of(Command.RUN),
+    help=RUN_HELP,
+    short_help="Find the culprit. This is the default command.",
+    examples=[
+        "bisect-deps --canary pytest",
+        "bisect-deps good.lock bad.lock --canary \"python -c 'import app'\" --patch pin.patch",
+        "bisect-deps yesterday now -r requirements.in --canary ./check.sh",
+    ],
+    most_needed=["canary", "requirements", "python", "patch", "apply", "markdown", "lean", "timeout"],
+    epilog=EXIT_CODES,
+)
 @click.argument("good", type=UNCHECKED_PATH, required=False)
 @click.argument("bad", type=UNCHECKED_PATH, required=False)
 @click.pass_context
 def run(ctx: click.Context, /, good: str | None, bad: str | None, **values: Any) -> None:
-    """Find the culprit. This is the default command."""
     for name in _outranked(ctx, Family.CHECK):
         values[name] = None
     _answer_and_exit(lambda listener: api.bisect(good, bad, listener=listener, **values), values)
 
 
-@program.command(cls=SectionedCommand, params=options_of(Command.DIFF))
+program.add_command(run)
+
+
+@program.command(
+    cls=SectionedCommand,
+    params=options_of(Command.DIFF),
+    help=f"List the packages that differ between GOOD and BAD. Installs nothing.\n\n{SIDES}",
+    examples=["bisect-deps diff good.lock bad.lock", "bisect-deps diff yesterday now -r requirements.in"],
+    most_needed=["requirements", "python", "json"],
+)
 @click.argument("good", type=UNCHECKED_PATH, required=False)
 @click.argument("bad", type=UNCHECKED_PATH, required=False)
 def diff(good: str | None, bad: str | None, **values: Any) -> None:
-    """List what changed. Installs nothing."""
     click.echo(diff_table(api.diff(good, bad, **values)), err=_stdout_is_taken(values))
 
 
-@program.command(cls=SectionedCommand, params=options_of(Command.SUSPECTS))
-@click.argument("good", type=UNCHECKED_PATH, required=False)
-@click.argument("bad", type=UNCHECKED_PATH, required=False)
-def suspects(good: str | None, bad: str | None, **values: Any) -> None:
-    """Rank the changes from the failure's text. Runs nothing.
+@program.command(
+    cls=SectionedCommand,
+    params=options_of(Command.SUSPECTS),
+    help=f"""Guess the culprit from the failure's text. Runs nothing.
 
     The failure is read from BAD's log, or from --error. A --canary is read for clues, and is not run. The ranking is a
     guess, and proves nothing.
-    """
+
+    {SIDES}
+    """,
+    examples=["bisect-deps suspects green.log red.log", "bisect-deps suspects good.lock bad.lock --error failure.txt"],
+    most_needed=["error", "requirements", "python", "json"],
+)
+@click.argument("good", type=UNCHECKED_PATH, required=False)
+@click.argument("bad", type=UNCHECKED_PATH, required=False)
+def suspects(good: str | None, bad: str | None, **values: Any) -> None:
     from bisect_deps.report.progress import live_progress  # which imports rich
 
     with live_progress() as listener:
@@ -108,24 +133,36 @@ def suspects(good: str | None, bad: str | None, **values: Any) -> None:
     click.echo(suspects_table(ranking), err=_stdout_is_taken(values))
 
 
-@program.command(cls=SectionedCommand, params=options_of(Command.RECHECK))
+@program.command(
+    cls=SectionedCommand,
+    params=options_of(Command.RECHECK),
+    examples=["bisect-deps recheck requirements.in", "bisect-deps recheck pyproject.toml --canary pytest --apply"],
+    most_needed=["canary", "patch", "apply", "markdown", "python"],
+    epilog="Exit codes: 0 every pin is needed, 1 a pin can go, 2 could not tell.",
+)
 @click.argument("files", nargs=-1, required=True, type=UNCHECKED_PATH)
 def recheck(files: tuple[str, ...], **values: Any) -> None:
-    """Test whether pins are still needed.
+    """Test whether the pins in your files are still needed.
 
-    Runs the canary that each pin's comment records; options override the recorded ones. With --canary, caps written
-    by hand are tested too. Exit 0: all are needed; 1: one can go; 2: could not tell.
+    Each pin's comment records a canary: the command that showed the failure. That command is run with the newer
+    release. Options override the recorded ones. With --canary, caps written by hand are tested too.
     """
     _answer_and_exit(lambda listener: api.recheck(*files, listener=listener, **values), values)
 
 
-@program.command(cls=SectionedCommand, params=options_of(Command.UPGRADE))
+@program.command(
+    cls=SectionedCommand,
+    params=options_of(Command.UPGRADE),
+    examples=["bisect-deps upgrade --canary pytest", "bisect-deps upgrade -r uv.lock --canary pytest --apply"],
+    most_needed=["canary", "requirements", "python", "patch", "apply", "markdown", "timeout"],
+    epilog="Exit codes: 0 a lock passes, 1 none was found, 2 bad usage or input, 3 the old lock fails too.",
+)
 @click.pass_context
 def upgrade(ctx: click.Context, /, **values: Any) -> None:
     """Upgrade the lock, holding back only what breaks.
 
-    Nothing is written without --apply or --patch. Exit 0: there is a lock that passes; 1: none was found; 3: the
-    canary fails on the old lock too.
+    The canary is a command that must keep passing, such as your tests. GOOD is the lock as it stands, and BAD the
+    whole upgrade. Nothing is written without --apply or --patch.
     """
     for name in _outranked(ctx, Family.CHECK):
         values[name] = None
@@ -135,7 +172,7 @@ def upgrade(ctx: click.Context, /, **values: Any) -> None:
 @program.command()
 @click.argument("name", required=False)
 def recipes(name: str | None) -> None:
-    """List the ready canaries, or show one."""
+    """List the ready-made canaries for --recipe, or show one's code."""
     for recipe in api.recipes(name):
         if name:
             click.echo(recipe.source.rstrip())
@@ -144,9 +181,9 @@ def recipes(name: str | None) -> None:
 
 
 @program.command(params=[DeclaredOption(DECLARATIONS["state_dir"])])
-@click.option("--clear", is_flag=True, help="Remove all of it that no running search may use.")
+@click.option("--clear", is_flag=True, help="Remove the journals, logs and workspaces that no running search may use.")
 def cache(state_dir: str | None, clear: bool) -> None:
-    """Show or clear what we keep on disk."""
+    """Show or clear what bisect-deps keeps on disk."""
     click.echo(cache_table(api.cache(clear=clear, state_dir=state_dir)))
 
 
@@ -175,5 +212,5 @@ def _answer_and_exit(work: Callable[[Listener], Result | Recheck], values: Mappi
 
     with live_progress() as listener:
         answer = work(listener)
-    show(answer, to_stderr=_stdout_is_taken(values))
+    show(answer, to_stderr=_stdout_is_taken(values), patch_file=values["patch"])
     sys.exit(answer.exit_code)

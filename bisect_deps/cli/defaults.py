@@ -43,7 +43,9 @@ def _read_defaults() -> dict[str, Any]:
     for key, value in table.items():
         declaration = DECLARATIONS.get(key.replace("-", "_"))
         if declaration is None:
-            raise input_error(source, _line_of(key, text), f"[tool.bisect-deps] has no option {key!r}")
+            raise input_error(
+                source, _line_of(key, text), f"[tool.bisect-deps] has no option {key!r}; --help lists them"
+            )
         try:
             defaults[declaration.name] = _convert(declaration, value)
         except click.BadParameter as error:

@@ -12,7 +12,7 @@ from bisect_deps.trials import kept
 def cache(options: Options, *, clear: bool) -> Cache:
     state = state_folder(options)
     if state.exists() and not state.is_dir():
-        raise input_error(str(state), None, "is not a folder")
+        raise input_error(str(state), None, "is not a folder; give --state-dir a folder")
     try:
         if clear:
             return kept.clear(state)

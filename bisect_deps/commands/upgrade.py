@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from bisect_deps.commands.parts.invocation import Invocation, invoked
 from bisect_deps.commands.parts.saving import save_as_tested
 from bisect_deps.commands.parts.trials import check_for, lay_groundwork, open_checker
 from bisect_deps.commands.upgrading.rounds import Ended, Rounds
+from bisect_deps.model.declarations import Command
 from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
-from bisect_deps.model.options import Options
+from bisect_deps.model.options import DECLARATIONS, Options
 from bisect_deps.model.packages import Mix
 from bisect_deps.model.results import Machine, Outcome, Result, Upgrade
 from bisect_deps.model.sides import Sides
@@ -27,13 +29,29 @@ from bisect_deps.search.answers import Ending
 from bisect_deps.sides.pythons import choose_pythons
 from bisect_deps.trials.refusals import refuse_other_pythons, why_the_trial_went_unused
 
-_OLD_LOCK_FAILS = "An upgrade is judged against the lock as it stands, so make the canary pass on that first."
+_OLD_LOCK_FAILS = "An upgrade is judged against the lock as it stands, so make the canary pass on that lock first."
 
 
 def upgrade(options: Options, listener: Listener | None) -> Result:
+    try:
+        return _upgrade(options, listener)
+    except BisectError as error:
+        error.args = (_without_advice_on_other_options(str(error)),)
+        raise
+
+
+def _without_advice_on_other_options(message: str) -> str:
+    """Drop each last alternative, as in ", or use --hold NAME.", whose option `upgrade` does not take."""
+    for option in DECLARATIONS.values():
+        if Command.UPGRADE not in option.commands:
+            message = re.sub(rf"[,;] or [^,;.\n]*{option.flag}(?![\w-])[^,;\n]*?(?=\.\s|\.?$)", "", message)
+    return message
+
+
+def _upgrade(options: Options, listener: Listener | None) -> Result:
     check = check_for(options)
     if options.fix == "forward":
-        raise BisectError("--fix forward has no use here: an upgrade already takes the newest releases")
+        raise BisectError("--fix forward has no use here: an upgrade already takes the newest releases; leave it out")
     with invoked(options, listener) as invocation:
         check_named_files(options)
         groundwork = lay_groundwork(invocation, check, choose_pythons(invocation.uv, options), purpose="upgrade")
@@ -60,6 +78,8 @@ def _describe(invocation: Invocation, rounds: Rounds, ended: Ended, machine: Mac
     if driver := trials.driver:
         machine = replace(machine, gpus=driver.names, driver=driver.version, cuda=driver.cuda)
     result = describe_answer(answer, ended.culprits, rounds.sides)
+    if result.reason:
+        result = replace(result, reason=_without_advice_on_other_options(result.reason))
     if answer.ending is Ending.GOOD_FAILS:
         result = replace(result, advice=_OLD_LOCK_FAILS)
     return replace(

@@ -28,7 +28,7 @@ class Section(Enum):
     VERDICT = "The verdict"
     ENVIRONMENT = "The environment"
     SEARCH = "The search"
-    STATE = "State"
+    STATE = "The journal"
     OUTPUT = "Output"
     RECHECK = "Recheck"
 

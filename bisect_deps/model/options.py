@@ -24,39 +24,62 @@ class Options:
     canary: str | None = option(
         Section.CHECK,
         "CMD",
-        "Exit 0 passes, 125 cannot tell, anything else fails.",
+        "The command that passes on GOOD and fails on BAD, such as pytest. Exit 0 passes, 125 means cannot tell, "
+        "and anything else fails.",
         commands=_WITH_SUSPECTS,
         recorded=True,
         family=Family.CHECK,
     )
     recipe: str | None = option(
-        Section.CHECK, "NAME[:ARG]", "A ready canary; see `bisect-deps recipes`.", recorded=True, family=Family.CHECK
+        Section.CHECK,
+        "NAME[:ARG]",
+        "A ready-made canary, in place of --canary. `bisect-deps recipes` lists them.",
+        recorded=True,
+        family=Family.CHECK,
     )
-    setup: str | None = option(Section.CHECK, "CMD", "Runs after each install, before the canary.", recorded=True)
+    setup: str | None = option(
+        Section.CHECK, "CMD", "A command to run after each trial's install, before the canary.", recorded=True
+    )
 
     timeout: float | None = option(
-        Section.VERDICT, "SECONDS", "A longer run is a failure of its own kind.", kind=Kind.NUMBER, recorded=True
+        Section.VERDICT,
+        "SECONDS",
+        "End a run of the canary after this long, and count the hang as a failure.",
+        kind=Kind.NUMBER,
+        recorded=True,
     )
     expect: str | None = option(
-        Section.VERDICT, "REGEX", "Output that matches is the failure to look for.", kind=Kind.PATTERN, recorded=True
+        Section.VERDICT,
+        "REGEX",
+        "Look only for the failure whose output matches this pattern.",
+        kind=Kind.PATTERN,
+        recorded=True,
     )
     skip_on: str | None = option(
         Section.VERDICT,
         "REGEX",
-        "Output that matches means the machine failed: try again.",
+        "Output that matches this pattern is the machine's fault, so the run is repeated.",
         kind=Kind.PATTERN,
         recorded=True,
     )
-    fail_on_leak: bool = flag(Section.VERDICT, "A process that outlives the canary is a failure.", recorded=True)
-    metric: str | None = option(
-        Section.VERDICT, "REGEX", "Judge by the number in the first group.", kind=Kind.PATTERN, recorded=True
+    fail_on_leak: bool = flag(
+        Section.VERDICT, "Count it as a failure when the canary leaves a process running.", recorded=True
     )
-    flaky: bool = flag(Section.VERDICT, "Repeat runs until the answer is sure.", recorded=True)
+    metric: str | None = option(
+        Section.VERDICT,
+        "REGEX",
+        "Judge each run by a number that the canary prints, as in 'accuracy=([0-9.]+)'.",
+        kind=Kind.PATTERN,
+        recorded=True,
+    )
+    flaky: bool = flag(
+        Section.VERDICT, "The canary fails only sometimes: repeat runs until the answer is sure.", recorded=True
+    )
 
     python: str | None = option(
         Section.ENVIRONMENT,
         "PYTHON",
-        "A version or path for the trials.",
+        "The Python that trials use: a version such as 3.12, or a path.",
         kind=Kind.PATH,
         commands=_WITH_DIFF,
         recorded=True,
@@ -64,7 +87,7 @@ class Options:
     requirements: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "FILE",
-        "What to resolve when a side is a date or a release; the lock to upgrade.",
+        "Your requirements, for a side that is a date or pkg==version. For `upgrade`, the lock to upgrade.",
         short="-r",
         kind=Kind.PATH,
         many=True,
@@ -73,7 +96,7 @@ class Options:
     extra: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "NAME",
-        "An extra of the project to install.",
+        "Also install this extra of the project.",
         many=True,
         commands=_WITH_DIFF,
         recorded=True,
@@ -81,17 +104,19 @@ class Options:
     group: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "NAME",
-        "A dependency group, besides a lock's default ones.",
+        "Also install this dependency group, besides the lock's default ones.",
         many=True,
         commands=_WITH_DIFF,
         recorded=True,
     )
-    all_extras: bool = flag(Section.ENVIRONMENT, "Install every extra.", commands=_WITH_DIFF, recorded=True)
+    all_extras: bool = flag(
+        Section.ENVIRONMENT, "Install every extra of the project.", commands=_WITH_DIFF, recorded=True
+    )
     all_groups: bool = flag(Section.ENVIRONMENT, "Install every dependency group.", commands=_WITH_DIFF, recorded=True)
     package: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "NAME",
-        "A member of a uv workspace, in place of its root.",
+        "Install this member of a uv workspace, in place of the workspace's root.",
         many=True,
         commands=_WITH_DIFF,
         recorded=True,
@@ -99,14 +124,18 @@ class Options:
     all_packages: bool = flag(
         Section.ENVIRONMENT, "Install every member of a uv workspace.", commands=_WITH_DIFF, recorded=True
     )
-    pre: bool = flag(Section.ENVIRONMENT, "Allow pre-releases.", commands=_WITH_DIFF, recorded=True)
+    pre: bool = flag(Section.ENVIRONMENT, "Allow pre-releases of packages.", commands=_WITH_DIFF, recorded=True)
     project: str | None = option(
-        Section.ENVIRONMENT, "PATH", "Install this project into each trial.", kind=Kind.PATH, recorded=True
+        Section.ENVIRONMENT,
+        "PATH",
+        "Install the project in this folder into each trial.",
+        kind=Kind.PATH,
+        recorded=True,
     )
     index_url: str | None = option(
         Section.ENVIRONMENT,
         "URL",
-        "The index, in place of the default one.",
+        "The package index to use, in place of the default one.",
         kind=Kind.URL,
         commands=_WITH_DIFF,
         recorded=True,
@@ -115,7 +144,7 @@ class Options:
     extra_index_url: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "URL",
-        "Another index, which is asked first.",
+        "Another package index, which is asked first.",
         kind=Kind.URL,
         many=True,
         commands=_WITH_DIFF,
@@ -125,7 +154,7 @@ class Options:
     find_links: tuple[str, ...] = option(
         Section.ENVIRONMENT,
         "PLACE",
-        "A folder or page of wheels.",
+        "A folder or web page of wheels to install from.",
         kind=Kind.PATH,
         many=True,
         commands=_WITH_DIFF,
@@ -133,95 +162,144 @@ class Options:
         family=Family.INDEX,
     )
     no_index: bool = flag(
-        Section.ENVIRONMENT, "Use --find-links alone.", commands=_WITH_DIFF, recorded=True, family=Family.INDEX
+        Section.ENVIRONMENT,
+        "Use no package index, only --find-links.",
+        commands=_WITH_DIFF,
+        recorded=True,
+        family=Family.INDEX,
     )
     torch_backend: str | None = option(
-        Section.ENVIRONMENT, "NAME", "Passed to uv, such as cu128 or auto.", commands=_WITH_DIFF, recorded=True
+        Section.ENVIRONMENT,
+        "NAME",
+        "Which build of PyTorch uv installs, such as cu128 or auto.",
+        commands=_WITH_DIFF,
+        recorded=True,
     )
     base_env: str | None = option(
-        Section.ENVIRONMENT, "PYTHON", "Layer trials over this environment.", kind=Kind.PATH, recorded=True
+        Section.ENVIRONMENT,
+        "PYTHON",
+        "Install each trial's packages on top of this Python's environment, which is left as it is.",
+        kind=Kind.PATH,
+        recorded=True,
     )
     as_of: str | None = option(
         Section.ENVIRONMENT,
         "INSTANT",
-        "Resolve pkg==version sides as of this instant.",
+        "Resolve a pkg==version side with the releases that existed at this date or time.",
         commands=(Command.RUN, Command.RECHECK, Command.DIFF, Command.SUSPECTS),
     )
-    no_wheel_libs: bool = flag(Section.ENVIRONMENT, "Leave LD_LIBRARY_PATH as it is.", recorded=True)
+    no_wheel_libs: bool = flag(
+        Section.ENVIRONMENT, "Do not put the wheels' CUDA libraries first on LD_LIBRARY_PATH.", recorded=True
+    )
 
     by: str | None = option(
         Section.SEARCH,
         "packages|time",
-        "Search changes (the default) or upload times.",
+        "Search the packages that changed (the default), or the upload times between GOOD and BAD.",
         choices=("packages", "time"),
         commands=_RUN_ONLY,
     )
-    quick: bool = flag(Section.SEARCH, "Stop at the package.", commands=_RUN_ONLY)
-    lean: bool = flag(Section.SEARCH, "Stop once the release is proven and the fix verified.", commands=_RUN_ONLY)
+    quick: bool = flag(
+        Section.SEARCH, "Stop once the package is found, without looking for its first bad release.", commands=_RUN_ONLY
+    )
+    lean: bool = flag(
+        Section.SEARCH, "Spend fewer runs: stop once the culprit is proven and the fix verified.", commands=_RUN_ONLY
+    )
     commits: str | None = option(
         Section.SEARCH,
         "REPO|auto",
-        "Go on to the culprit's commit, in this clone or URL; auto takes its metadata's.",
+        "Also find the culprit's first bad commit, in this clone or URL. auto takes the URL from the culprit's "
+        "metadata.",
         commands=_RUN_ONLY,
     )
     error: str | None = option(
         Section.SEARCH,
         "FILE",
-        "The failure's text, where BAD is no log.",
+        "A file with the failure's text, for clues when BAD is not a CI log.",
         kind=Kind.PATH,
         commands=(Command.RUN, Command.SUSPECTS),
     )
-    whole_suite: bool = flag(Section.SEARCH, "Never narrow the canary to the failing tests.", commands=_RUN_AND_UPGRADE)
-    include_yanked: bool = flag(Section.SEARCH, "Try yanked releases too.", commands=_WITH_SUSPECTS)
+    whole_suite: bool = flag(
+        Section.SEARCH, "Run every test in each trial, and not only the tests that broke.", commands=_RUN_AND_UPGRADE
+    )
+    include_yanked: bool = flag(
+        Section.SEARCH, "Also try releases that were yanked from the index.", commands=_WITH_SUSPECTS
+    )
     hold: tuple[str, ...] = option(
         Section.SEARCH,
         "PKG",
-        "Keep it at BAD's version, out of the search.",
+        "Keep this package at BAD's version, and out of the search.",
         many=True,
         commands=(Command.RUN, Command.RECHECK),
         recorded=True,
     )
     together: tuple[str, ...] = option(
-        Section.SEARCH, "A,B", "These move as one, though no metadata says so.", many=True, recorded=True
+        Section.SEARCH,
+        "A,B",
+        "Always move these packages as one, though their metadata does not ask for it.",
+        many=True,
+        recorded=True,
     )
-    jobs: int | None = option(Section.SEARCH, "N", "Trials at once. Default: one for each GPU slot.", kind=Kind.COUNT)
-    gpus: str | None = option(Section.SEARCH, "0,1|all", "The devices to share out between trials.")
+    jobs: int | None = option(
+        Section.SEARCH,
+        "N",
+        "How many trials run at once. Default: one, or as many as --gpus has room for.",
+        kind=Kind.COUNT,
+    )
+    gpus: str | None = option(Section.SEARCH, "0,1|all", "The GPUs to share out between trials.")
     gpus_per_trial: int | None = option(
-        Section.SEARCH, "N", "Devices in a slot. Default: 1.", kind=Kind.COUNT, recorded=True
+        Section.SEARCH, "N", "How many GPUs each trial gets. Default: 1.", kind=Kind.COUNT, recorded=True
     )
-    backend: str | None = option(Section.SEARCH, "local|ray", "Where trials run.", choices=("local", "ray"))
+    backend: str | None = option(
+        Section.SEARCH,
+        "local|ray",
+        "Run trials on this machine (the default) or on a Ray cluster.",
+        choices=("local", "ray"),
+    )
     remote: bool = flag(
-        Section.SEARCH, "Build no venv: the canary installs $BISECT_DEPS_LOCK itself, somewhere else.", recorded=True
+        Section.SEARCH,
+        "Build no venv here: the canary itself installs the file $BISECT_DEPS_LOCK on another machine.",
+        recorded=True,
     )
 
     state_dir: str | None = option(
         Section.STATE,
         "DIR",
-        "For the journal and logs. Default: your cache directory.",
+        "Where the logs and the journal of finished runs are kept. Default: your cache directory.",
         kind=Kind.PATH,
         commands=_WITH_DIFF,
         shapes_answer=False,
     )
-    fresh: bool = flag(Section.STATE, "Ignore the journal.", shapes_answer=False)
+    fresh: bool = flag(
+        Section.STATE, "Run every trial again, ignoring the journal of earlier runs.", shapes_answer=False
+    )
 
     json: str | None = option(
         Section.OUTPUT,
         "FILE",
-        "The report as JSON; - is stdout.",
+        "Write the report as JSON; - is stdout.",
         kind=Kind.OUTPUT,
         commands=_WITH_DIFF,
         shapes_answer=False,
     )
     markdown: str | None = option(
-        Section.OUTPUT, "FILE", "The report as a pull request's body.", kind=Kind.OUTPUT, shapes_answer=False
+        Section.OUTPUT,
+        "FILE",
+        "Write the report as Markdown, for a pull request's body.",
+        kind=Kind.OUTPUT,
+        shapes_answer=False,
     )
     patch: str | None = option(
-        Section.OUTPUT, "FILE", "The edits, for `git apply`.", kind=Kind.OUTPUT, shapes_answer=False
+        Section.OUTPUT,
+        "FILE",
+        "Write the edits to your files as a patch, for `git apply`.",
+        kind=Kind.OUTPUT,
+        shapes_answer=False,
     )
     pin_in: tuple[str, ...] = option(
         Section.OUTPUT,
         "FILE",
-        "Where the pin goes. Default: the project's requirements.",
+        "The file in which to write the pin. Default: the project's requirements.",
         kind=Kind.PATH,
         many=True,
         commands=_RUN_AND_UPGRADE,
@@ -230,25 +308,32 @@ class Options:
     fix: str | None = option(
         Section.OUTPUT,
         "auto|cap|exact|forward",
-        "The form of the edit. Default: auto, as the file has it.",
+        "The kind of fix: a cap (lib<2), an exact pin (lib==1.9), or forward, which upgrades the package that uses "
+        "the culprit. Default: auto, which follows the file's style.",
         choices=("auto", "cap", "exact", "forward"),
         commands=_RUN_AND_UPGRADE,
     )
-    relock: bool = flag(Section.OUTPUT, "Make the regenerated lock part of the edits.", shapes_answer=False)
+    relock: bool = flag(
+        Section.OUTPUT, "Also regenerate your lock, as part of --patch or --apply.", shapes_answer=False
+    )
     guard: str | None = option(
         Section.OUTPUT,
         "CMD",
-        "A quick check for an edited script to run after its installs.",
+        "A quick check to add to an edited install script, which runs it after its installs.",
         commands=_RUN_ONLY,
         shapes_answer=False,
     )
-    needed_by: str | None = option(Section.OUTPUT, "PKG", "The package that relies on the old behaviour.")
-    apply: bool = flag(Section.OUTPUT, "Make the edits in place.", shapes_answer=False)
+    needed_by: str | None = option(
+        Section.OUTPUT,
+        "PKG",
+        "The package that relies on the culprit's old behaviour, if the traceback does not show it.",
+    )
+    apply: bool = flag(Section.OUTPUT, "Edit your files in place.", shapes_answer=False)
 
     env: str | None = option(
         Section.RECHECK,
         "SIDE",
-        "The environment to test in, where the files do not say.",
+        "The lock, venv or other side to test the pins in, when your files do not say.",
         kind=Kind.PATH,
         commands=(Command.RECHECK,),
     )
@@ -274,7 +359,7 @@ class Options:
         if self.package and self.all_packages:
             raise BisectError("give --package or --all-packages, not both")
         if self.outputs.count("-") > 1:
-            raise BisectError("only one of --json, --markdown and --patch can go to stdout")
+            raise BisectError("only one of --json, --markdown and --patch can go to stdout; give the others a file")
 
     def given(self) -> dict[str, Any]:
         """Return the options that differ from their defaults."""

@@ -67,13 +67,13 @@ def advice_for(culprit: Culprit, remedy: Remedy) -> str | None:
             "and later; an older pip reads PIP_CONSTRAINT). For uv sync, use tool.uv.build-constraint-dependencies."
         )
     if culprit.change is ChangeKind.REMOVED:
-        return f"Nothing asks for {name} any more, and the canary still needs it: declare it."
+        return f"Nothing asks for {name} any more, and the canary still needs it: declare it in your requirements."
     if culprit.change is ChangeKind.ADDED and not remedy.moves_to_fix:
         if culprit.pin:
             return f"The pin holds back what brings {name} in."
         return f"Remove {name}: nothing requires it."
     if not culprit.pin:
-        return f"No pin can be suggested: the releases of {name} that pass are yanked."
+        return f"No pin can be suggested: the releases of {name} that pass are yanked. To use one, pin it with ==."
     return None
 
 

@@ -10,7 +10,7 @@ def cache_table(cache: Cache) -> str:
     lines = []
     if cache.freed is not None:
         lines.append(f"Removed {size_in_words(cache.freed)}.")
-    lines.append(f"{printable(str(cache.folder))} holds {size_in_words(cache.size)} of ours:")
+    lines.append(f"{printable(str(cache.folder))} holds {size_in_words(cache.size)} of bisect-deps' files:")
     for name, amount in ("journals", cache.journals), ("log folders", cache.logs), ("workspaces", cache.workspaces):
         lines.append(f"  {name:12}{amount.count:6}{size_in_words(amount.size):>11}")
     if cache.running:

@@ -52,7 +52,7 @@ def check(fix: Fix) -> str:
         return f"The edit was resolved with {fix.checked_with}, and the canary passed on the result."
     return (
         "The canary passed with these releases, but the edit itself is not checked: "
-        "the files could not be resolved here, with or without it."
+        "the files could not be resolved here, with or without it. Run your install once before you merge."
     )
 
 
@@ -60,7 +60,7 @@ def verification(result: Result) -> str:
     """Say whether the exact pins were seen to work."""
     if result.fix_verified:
         return "The canary passed on BAD with exactly this."
-    return "Not verified: the canary was not seen to pass on BAD with this."
+    return "Not verified: the canary was not seen to pass on BAD with this. Try it in CI before you merge."
 
 
 def advice(result: Result) -> list[str]:
@@ -94,7 +94,7 @@ def ways_forward(result: Result, quote: Callable[[str], str] = str) -> Iterator[
         release = quote(f"{culprit.package} {culprit.bad or 'absent'}")
         if forward := culprit.forward:
             sentence = f"{quote(f'{forward.package} {forward.version}')} passes with {release}."
-            if not is_the_fix and not was_refused(result):
+            if not is_the_fix and not was_refused(result) and not result.upgrade:  # which refuses --fix forward
                 sentence += f" {quote('--fix forward')} writes that upgrade."
             yield sentence
         if culprit.used_at:

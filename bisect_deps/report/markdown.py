@@ -105,6 +105,7 @@ def _found(result: Result) -> Iterator[str]:
     for culprit in result.culprits:
         yield from explanations.in_markdown(culprit)
     yield f"### Proof, {words.effort(result)}"
+    yield words.how_to_read(proof for culprit in result.culprits for proof in culprit.proof)
     for culprit in result.culprits:
         yield _facts(culprit)
         yield _proof(culprit)

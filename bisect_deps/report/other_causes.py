@@ -16,10 +16,10 @@ from bisect_deps.model.snapshots import HIDDEN_BY_FREEZE, FailedInstall
 
 MOST_DIFFERENCES = 5
 _CONDA_PACKAGE = "conda package "
-_COMMITS = "To search the commits, use `git bisect`."
+_COMMITS = "To search your own commits, use `git bisect`."
 NO_PACKAGE_MOVED = (
-    "No package moved, and no other cause was seen. If a build tool or a late wheel may be to blame, search time: "
-    f"give two dates and -r, or add --by time. {_COMMITS}"
+    "No package moved, and no other cause was seen. If a build tool or a late wheel may be to blame, search "
+    f"upload times: give two dates and -r, or add --by time. {_COMMITS}"
 )
 FAILS_ON_GOOD = (
     "The packages that used to work fail too, and no cause was seen. Check that GOOD is complete, and that this "
@@ -31,7 +31,7 @@ MAY_BE_TOO_LATE = (
 )
 NOT_SEEN_ON_BAD = (
     "Check that the canary shows the failure that CI has. If it fails only sometimes, add --flaky; if it prints a "
-    f"worse number, --metric. {_COMMITS}"
+    f"worse number, add --metric. {_COMMITS}"
 )
 
 
@@ -121,7 +121,7 @@ def _shortfall(seen: Sightings, options: Options) -> str | None:
     if seen.missing:
         return _incomplete(seen.missing, options)
     if seen.failure and seen.failure.stage is Stage.SETUP:
-        return "--setup failed on GOOD, so the canary never ran."
+        return "--setup failed on GOOD, so the canary never ran. Make the --setup command work with GOOD's packages."
     return None
 
 
@@ -158,7 +158,7 @@ def _over_conda(seen: Sightings, options: Options) -> str:
 def _differences(unsearched: Sequence[Difference]) -> str:
     if not unsearched:
         return ""
-    return f"The sides differ in what was not searched, and the cause may be there: {_listed(unsearched)}."
+    return f"GOOD and BAD differ in things that were not searched, and the cause may be there: {_listed(unsearched)}."
 
 
 def _listed(differences: Sequence[Difference]) -> str:

@@ -62,7 +62,8 @@ class PlainProgress(Listener):
         for culprit in culprits:
             pins = f"; pin {' '.join(culprit.pin)}" if culprit.pin else ""
             self._print_prominently(f"proven: {words.subject(culprit)} broke the canary{pins}")
-        self._print_prominently("Any further runs only add to this. Ctrl-C keeps it, and writes the reports.")
+        self._suspects = 0
+        self._print_prominently("Any further runs only add detail. Ctrl-C keeps this answer, and writes the reports.")
 
     def progress(self, suspects: int, runs_left: int) -> None:
         self._suspects = suspects
@@ -95,13 +96,19 @@ class PlainProgress(Listener):
             self._print(title)
 
     def _outlook(self) -> str:
-        """Say what remains: "8 suspects left, about 3 runs and 45 s to go". Empty until there is an estimate."""
+        """Say what remains: "8 suspects left; about 3 runs to go, taking 45 s". Empty until there is an estimate."""
         if self._suspects is None:
             return ""
-        text = f"{counted(self._suspects, 'suspect')} left, about {counted(self._runs_left, 'run')}"
+        if self._suspects == 0:
+            return "looking for the best fix"
+        runs = counted(self._runs_left, "run")
+        if self._suspects == 1:
+            text = f"1 suspect left; about {runs} to prove it"
+        else:
+            text = f"{self._suspects} suspects left; about {runs} to go"
         if self._seconds_taken:
-            text += f" and {duration(self._seconds_left())}"
-        return f"{text} to go"
+            text += f", taking {duration(self._seconds_left())}"
+        return text
 
     def _seconds_left(self) -> float:
         trials_at_once = max(len(self._running), 1)

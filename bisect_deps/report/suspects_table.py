@@ -14,7 +14,7 @@ _LEAST_WEIGHT_BEFORE_A_RUN = 0.05
 
 def suspects_table(ranking: Ranking) -> str:
     if not ranking.suspects:
-        return "The sides have the same packages, so there is no suspect."
+        return "The sides have the same packages, so there is no suspect. To search your commits, use `git bisect`."
     lines = []
     for place, suspect in enumerate(ranking.suspects[:MOST_SHOWN], 1):
         lines.append(f"{place}. {_heading(suspect)}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -21,13 +23,24 @@ MOST_SUSPECTS = 30
 MOST_TESTS = 3
 
 
-def show(answer: Result | Recheck, *, to_stderr: bool) -> None:
-    """Print the answer."""
+def show(answer: Result | Recheck, *, to_stderr: bool, patch_file: str | None = None) -> None:
+    """Print the answer. `patch_file` is where --patch wrote the edits."""
     # Lines are left to the terminal to wrap, so that a pin can be copied whole.
     console = Console(stderr=to_stderr, soft_wrap=True)
     lines = _recheck(answer) if isinstance(answer, Recheck) else _result(answer, console.width)
     for line in lines:
         console.print(line)
+    if answer.patch and not answer.applied and patch_file and patch_file != "-":
+        console.print(_heading(f"Next: {_git_apply(patch_file)}"))
+
+
+def _git_apply(patch_file: str) -> str:
+    """Spell the command that applies the patch. In a subfolder, git would skip the files outside that folder."""
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    if root == here:
+        return shlex.join(["git", "apply", patch_file])
+    return shlex.join(["git", "-C", os.path.relpath(root), "apply", os.path.relpath(patch_file, root)])
 
 
 def _result(result: Result, width: int) -> Iterator[Text]:
@@ -81,6 +94,8 @@ def _proof(result: Result) -> Iterator[Text]:
     for proof in proofs:
         verdict = styled(f"  {words.VERDICTS[proof.verdict]:{width}}  ", VERDICT_STYLES[proof.verdict])
         yield verdict + styled(proof.mix)
+    if legend := words.how_to_read(proofs):
+        yield styled(f"  {legend}", "dim")
 
 
 def _distinct_proofs(culprits: list[Culprit]) -> list[Proof]:
@@ -215,7 +230,7 @@ def _about_the_machine(machine: Machine) -> Iterator[str]:
     if machine.driver:
         yield f"GPU: {words.gpu_models(machine)}; driver {machine.driver}, CUDA {machine.cuda}"
     if "LD_LIBRARY_PATH" in machine.changed_variables:
-        yield "The wheels' CUDA libraries came first on LD_LIBRARY_PATH; --json lists every variable we changed."
+        yield "The wheels' CUDA libraries came first on LD_LIBRARY_PATH; --json lists every changed variable."
 
 
 def _recheck(recheck: Recheck) -> Iterator[Text]:
@@ -228,6 +243,6 @@ def _recheck(recheck: Recheck) -> Iterator[Text]:
         if recheck.applied:
             yield styled("The pins that can go were taken out.")
         else:
-            yield styled("--apply takes out those that can go.")
+            yield styled("--apply takes out the pins that can go.")
     for note in recheck.notes:
         yield styled(f"note: {note}", "dim")

@@ -19,7 +19,10 @@ def describe_trial(run: Run, sides: Sides, judge: Judge) -> Trial:
     if verdict is Verdict.PASS and reading.verdict is Verdict.FAIL:  # BAD's first test passes, and another does not
         verdict = Verdict.OTHER_FAILURE
     description = describe_mix(run.mix, sides)
-    if run.only:
+    if verdict is Verdict.PASS and _ran_no_test(run):
+        verdict = Verdict.SKIP
+        description += f" ({counted(len(run.only), 'test')} only, but no test ran)"
+    elif run.only:
         description += f" ({counted(len(run.only), 'test')} only)"
     return Trial(
         changes=sorted({change.key.name for change in sides.good.changes_to(run.mix)}),
@@ -34,3 +37,11 @@ def describe_trial(run: Run, sides: Sides, judge: Judge) -> Trial:
         gpus=run.observation.gpus,
         origin=run.origin,
     )
+
+
+def _ran_no_test(run: Run) -> bool:
+    """Whether the canary was narrowed to some tests, and its runner ran none."""
+    if not run.only:
+        return False
+    tests = run.reading.tests
+    return not tests or not (tests.passed or tests.failed or any(map(tests.went_well, run.only)))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from bisect_deps.model.diffs import Difference, ListedChange
+from bisect_deps.model.explanations import short
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Conflict, Culprit, Machine, MetricShift, Outcome, Result
+from bisect_deps.model.results import Conflict, Culprit, Machine, MetricShift, Outcome, Proof, Result
+from bisect_deps.model.runs import Origin
 from bisect_deps.report.text import counted
 
 _MOST_TESTS_SET_ASIDE = 5
@@ -30,6 +33,8 @@ _BEFORE_THE_RELEASE = {
     ChangeKind.REBUILT: "Another build of ",
     ChangeKind.BUILD_DEPENDENCY: "The build tool ",
 }
+_GIT_URL = re.compile(r"(?P<repository>git\+\w+://[^/]*/[^@#]*)@(?P<revision>[^#]+)(#.*)?")
+_FULL_COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _HIGHEST_CONFIDENCE = 0.999  # any more could be rounded to 100.0%, which no number of runs can show
 
 
@@ -44,8 +49,24 @@ def subject(culprit: Culprit) -> str:
         return f"One of {name} {', '.join(culprit.candidates)}"
     if not culprit.named_release:
         return f"{name} {culprit.good} -> {culprit.bad}"
+    if revisions := _git_revisions(culprit):
+        return f"{name} at {revisions[1]}"
     opening = _BEFORE_THE_RELEASE.get(culprit.change, "")
     return f"{opening}{name} {culprit.named_release}"
+
+
+def _git_revisions(culprit: Culprit) -> tuple[str, str] | None:
+    """Name the last good and the bad revision, if the two releases are revisions of one git repository."""
+    good, bad = _GIT_URL.fullmatch(culprit.last_good or ""), _GIT_URL.fullmatch(culprit.named_release or "")
+    if not good or not bad or good["repository"] != bad["repository"] or good["revision"] == bad["revision"]:
+        return None
+    return _revision(good["revision"]), _revision(bad["revision"])
+
+
+def _revision(name: str) -> str:
+    if _FULL_COMMIT.fullmatch(name):
+        return f"commit {short(name)}"
+    return name
 
 
 def circumstances(culprit: Culprit) -> str:
@@ -54,7 +75,9 @@ def circumstances(culprit: Culprit) -> str:
     if published := culprit.named_release_published:
         parts.append(f"published {published:%Y-%m-%d %H:%M} UTC")
     subject_names_it = culprit.last_good == culprit.named_release or culprit.change is ChangeKind.REMOVED
-    if culprit.last_good and not subject_names_it and not culprit.behind:
+    if revisions := _git_revisions(culprit):
+        parts.append(f"last good {revisions[0]}")
+    elif culprit.last_good and not subject_names_it and not culprit.behind:
         parts.append(f"last good {culprit.last_good}")
     return "; ".join(parts)
 
@@ -67,7 +90,7 @@ def details(culprit: Culprit) -> Iterator[str]:
         release = f"{forced_by.package} {forced_by.version}"
         yield f"{release} forced the resolver back to {culprit.package} {culprit.bad}: {forced_by.reason}"
     if culprit.behind:
-        yield f"cannot be tested without {culprit.behind}, so all that is proven is that it brings this error"
+        yield f"cannot be tested without {culprit.behind}, so the proof shows only that this release brings this error"
     if culprit.required_by:
         yield _how_it_arrives(culprit)
     if culprit.moves_with:
@@ -75,9 +98,9 @@ def details(culprit: Culprit) -> Iterator[str]:
     if culprit.only_with:
         yield f"fails only together with {', '.join(culprit.only_with)}"
     if not culprit.seen_in_bad:
-        yield "BAD does not show this error: another cause hides it"
+        yield "BAD does not show this error: another culprit hides it"
     if culprit.candidates and not culprit.first_failing:
-        yield "the releases before the last of these could not be tested, or fail in another way"
+        yield "the last of these releases fails; the earlier ones could not be tested, or fail in another way"
     if culprit.fixed_in:
         yield f"fixed in {culprit.fixed_in}"
 
@@ -109,9 +132,19 @@ def effort(result: Result) -> str:
     reused = [trial for trial in result.trials if trial.reused]
     if reused:
         text += f", with {len(reused)} more from the journal"
+    started = [trial for trial in result.trials if trial.origin is Origin.RAN]
+    if len(started) > result.canary_runs:
+        text += f"; {counted(len(started) - result.canary_runs, 'more trial')} ended in the install or --setup"
     if result.confidence:
         text += f"; confidence {min(result.confidence, _HIGHEST_CONFIDENCE):.1%}"
     return text
+
+
+def how_to_read(proofs: Iterable[Proof]) -> str:
+    """Explain a mix such as "BAD + lib 1.0". Empty if the proof has none."""
+    if any(" + " in proof.mix for proof in proofs):
+        return 'Each mix is a side, with the versions after "+" swapped in.'
+    return ""
 
 
 def metric_shift(shift: MetricShift) -> str:
@@ -165,4 +198,4 @@ def _clash(conflicts: list[Conflict]) -> str:
     paths = first.path
     if others:
         paths += f" and {len(others)} more"
-    return f"{label}: {' and '.join(first.packages)} ship {paths}; trials take {first.winner}'s"
+    return f"{label}: {' and '.join(first.packages)} ship {paths}; trials take {first.winner}'s copy"

@@ -130,7 +130,7 @@ def _answer(tester: Tester, catalogue: Catalogue, sources: Sources, explanation:
     tester.settle([mix for mix in decisive if tester.judge.log.of(mix)], firm=True)  # the others ran narrowed
     confidence = tester.judge.confidence(decisive)
     if confidence is not None and confidence < LEAST_CONFIDENCE:
-        reason = f"the runs are too noisy: the confidence is only {confidence:.0%}"
+        reason = f"the runs are too noisy: the confidence is only {confidence:.0%}; try a steadier canary"
         raise Stuck(reason, [cause.change for cause in causes])
 
     sides = catalogue.problem.sides
@@ -160,7 +160,7 @@ def _find_causes(tester: Tester, catalogue: Catalogue, sources: Sources, guessed
             failing = bad_without(tester, catalogue, causes) or failing
             is_enough = len(hunted) == MOST_HUNTS and not catalogue.problem.every_cause
             if failing in hunted or is_enough:
-                raise Stuck("BAD still fails without the causes found", sides.good.changes_to(failing))
+                raise Stuck("BAD still fails without the culprits that were found", sides.good.changes_to(failing))
         except Stuck as stuck:
             # The same failure again may be the real one, or a flaky canary's. Another failure leaves ours proven.
             if not causes or any(cause.signature == failure for cause in causes):

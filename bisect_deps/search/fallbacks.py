@@ -100,7 +100,8 @@ class _Fallbacks:
         if not stand_in:
             return None
         self._sources.listener.note(
-            f"{why}; it passes with these held, and the search starts there: {_held(good, stand_in)}"
+            f"{why}; the canary passes with these versions in place of GOOD's, and the search starts there: "
+            f"{_held(good, stand_in)}"
         )
         sides = replace(self._sides, good=stand_in, good_name=STAND_IN)
         return self._search(replace(self._problem, sides=sides, waypoints=()))
@@ -112,7 +113,7 @@ class _Fallbacks:
             yanked = [package for package in pool.map(self._yanked_successor, dated) if package]
         if not yanked:
             return None
-        note = f"yanked since BAD's instant: {', '.join(dict.fromkeys(each.requirement for each in yanked))}"
+        note = f"yanked since BAD's date: {', '.join(dict.fromkeys(each.requirement for each in yanked))}"
         if not self._problem.include_yanked:
             self._sources.listener.note(f"{note}; --include-yanked tries them")
             return None

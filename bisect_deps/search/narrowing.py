@@ -28,7 +28,9 @@ def try_alone(hunt: Hunt) -> None:
         if not judge.selection(target):  # it depends on another test, or it is flaky
             _run_until(hunt, mix, only, RUNS_TO_SHOW_A_FLAKE)
             _run_until(hunt, hunt.graph.end, (), WHOLE_RUNS)
-            hunt.sources.listener.note(f"{target.test} behaves otherwise alone, so trials run the whole canary")
+            hunt.sources.listener.note(
+                f"{target.test} behaves otherwise alone than among the other tests, so trials run the whole canary"
+            )
             return
 
 

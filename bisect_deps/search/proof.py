@@ -89,7 +89,7 @@ def narrow_to_cause(hunt: Hunt, edge: Edge, suspects: list[Change]) -> Cause:
     leads = [key for key in _lead_first(hunt, edge) if key in hunt.graph.changes]
     if not leads:
         names = ", ".join(change.key.name for change in edge.changes)
-        raise Stuck(f"between the sides the failure comes with {names}, which is the same on both sides", suspects)
+        raise Stuck(f"the failure comes with another release of {names}, which is the same on both sides", suspects)
     lead = leads[0]
     untested = tuple(hunt.catalogue.between(edge.change(lead)))
     cause = Cause(lead, edge, hunt.target, untested, named=hunt.suspicion.is_named(lead))
@@ -132,7 +132,7 @@ def _isolate_group(hunt: Hunt, edge: Edge) -> Edge:
         span = narrow_groups(hunt, graph, Span(frozenset(), tuple(graph.groups)), target)
         found = Edge(graph.mix(span.below), graph.mix(span.above))
         if len(span.groups) > 1:
-            raise Stuck("no mix that separates the suspects could be tested", found.changes)
+            raise Stuck("no mix that separates the suspects could be tested; the trials' logs say why", found.changes)
         group = span.groups[0]
         if any(keys.issubset(group) for keys in glued):
             raise Stuck(_cannot_be_taken_apart(group), found.changes)

@@ -78,7 +78,10 @@ class Tester:
         spoiled = 0
         while self.judge.sides_in_doubt:
             if spoiled == ATTEMPTS:
-                raise Stuck("the sides could not be run often enough to tell them apart", self.judge.sides.changes)
+                raise Stuck(
+                    "the sides could not be run often enough to tell them apart; the trials' logs say why",
+                    self.judge.sides.changes,
+                )
             side = self.judge.side_to_repeat()
             if self.judge.read(self.run(side).reading).verdict is Verdict.SKIP:
                 spoiled += 1

@@ -1,13 +1,18 @@
 import os
 import pty
+import re
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
 
+import click
 import pytest
 
 from bisect_deps.cli.commands import program
 from bisect_deps.cli.defaults import defaults_by_command
+from bisect_deps.model.declarations import Command
+from bisect_deps.model.options import DECLARATIONS
 from tests.project import IMPORT_LIB
 
 
@@ -80,9 +85,21 @@ def test_a_variable_holds_paths_between_colons_and_urls_between_spaces(monkeypat
     assert values["find_links"] == ("https://wheels.example/", "wheels")
 
 
-def test_help_is_grouped_and_shows_examples(project):
+def test_help_leads_with_examples_and_the_options_that_most_people_need(project):
     shown = project.cli("--help").stdout
-    assert all(part in shown for part in ("The check:", "The search:", "--gpus", "Examples:", "recheck"))
+    parts = ["Examples:", "Most people need:", "\n  --lean", "Commands:", "The check:", "The search:", "\n  --gpus"]
+    places = [shown.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("command", Command)
+def test_a_commands_help_has_each_of_its_options_once_and_examples_that_parse(command):
+    runnable = program.commands[command.value]
+    shown = runnable.get_help(click.Context(runnable))
+    flags = re.findall(r"(?m)^  (?:-r, )?(--[\w-]+)", shown.partition("Most people need:")[2])
+    assert sorted(flags) == sorted(each.flag for each in DECLARATIONS.values() if command in each.commands)
+    examples = re.findall(rf"(?m)^  bisect-deps (?:{command.value} )?(.*)", shown)
+    assert examples and all(runnable.make_context(command.value, shlex.split(each)) for each in examples)
 
 
 @pytest.mark.parametrize(

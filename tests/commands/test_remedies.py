@@ -125,3 +125,12 @@ def test_an_assertion_that_only_shows_the_symptom_is_not_given_as_the_use(index,
     project.locks("lib==1.0", "lib==1.1")
     project.write("check.py", "import lib\nresult = lib.VERSION\nassert result == '1.0'\n")
     assert project.culprit("python check.py").used_at is None
+
+
+def test_a_release_that_cannot_import_its_own_module_is_not_blamed_on_the_users_line(index, project):
+    index.release("lib", "1.0")
+    index.release("lib", "1.1", "import lib.left_out")
+    project.locks("lib==1.0", "lib==1.1")
+    project.write("check.py", "import lib\n")
+    culprit = project.culprit("python check.py")
+    assert (culprit.used_at, culprit.remove_when) == (None, "the canary passes with lib>=1.1")

@@ -42,6 +42,7 @@ def test_an_upgrade_that_passes_costs_one_run_and_is_written_only_when_asked(ind
     jsonschema.validate(report, json.loads((ROOT / "bisect_deps/report.schema.json").read_text()))
     assert (done.returncode, report["outcome"], report["canary_runs"]) == (0, "upgraded", 1)
     assert "The patch is for uv.lock." in done.stderr and git("status", "--porcelain") == ""
+    assert done.stderr.endswith("Next: git apply ../patch\n")
     git("apply", "../patch")
     assert locked() == "lib==1.1"
     again = upgrade(project, apply=True)
@@ -166,3 +167,11 @@ def test_the_projects_own_tool_upgrades_its_lock(index, project, monkeypatch, tm
     assert upgrade(project, apply=True).upgrade.held_back == ["lib"]
     changes = bisect_deps.diff(f"HEAD:{name}", name).changes
     assert {change.package: change.bad for change in changes} == {"lib": "1.1", "other": "1.1"}
+
+
+def test_an_upgrade_advises_no_option_that_it_does_not_take(index, project):
+    lock(project, index, "lib")
+    index.release("lib", "1.1")
+    with pytest.raises(bisect_deps.BisectError, match="changed lib") as raised:
+        upgrade(project, setup='rm -r "$BISECT_DEPS_SITE_PACKAGES"/lib-*.dist-info')
+    assert "--hold" not in str(raised.value) and ". Log: " in str(raised.value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +11,7 @@ from bisect_deps.commands.parts.project_urls import project_urls
 from bisect_deps.commands.parts.release_pages import release_page
 from bisect_deps.evidence.failures import failed_tests
 from bisect_deps.evidence.names import PACKAGES_FOLDER
+from bisect_deps.evidence.runs import FailedRun
 from bisect_deps.index.releases import Releases
 from bisect_deps.installs.metadata import Requirements
 from bisect_deps.installs.store import Store
@@ -95,7 +96,7 @@ class Backgrounds:
         if not frame or cause.key.builds:
             return None
         failed = self.evidence.failed_run(cause.edge.failing, cause.signature)
-        if failed.only_an_assertion_failed(cause.names):
+        if failed.only_an_assertion_failed(cause.names) or _cannot_import_itself(failed, cause.names):
             return None
         paths = [Path(frame.file)]
         if file := failed.package_file(frame):
@@ -115,3 +116,15 @@ class Backgrounds:
             if path.resolve().is_relative_to(root):
                 return path.resolve().relative_to(root).as_posix()
         return None
+
+
+def _cannot_import_itself(failed: FailedRun, culprits: Collection[str]) -> bool:
+    """Whether an import in a culprit's own code failed. The release is then broken, whatever the project does."""
+    raised = failed.chain[0]
+    frames = [frame for frame in raised.frames if not frame.file.startswith("<frozen")]
+    if not frames or failed.owner_of(frames[-1]) not in culprits:
+        return False
+    if raised.class_name in ("SyntaxError", "IndentationError"):
+        return True
+    is_an_import = frames[-1].line.startswith(("import ", "from "))
+    return is_an_import and raised.class_name in ("ImportError", "ModuleNotFoundError")

@@ -110,7 +110,7 @@ class CommitFinder:
         if word == AUTO:
             word = repository_of(release) or repository_in(project_urls(release, self.groundwork.store))
         if not word:
-            raise BisectError("its metadata names no repository; give --commits a URL or a clone")
+            raise BisectError("the package's metadata names no repository; give --commits a URL or a clone")
         self.invocation.announcer.working(f"cloning {word}")
         return Clone(Repository.named(word), folder)
 

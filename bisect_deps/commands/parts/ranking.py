@@ -32,7 +32,7 @@ from bisect_deps.search.weights import Suspicion, weigh_steps
 from bisect_deps.sides.comparing import new_failed_install
 from bisect_deps.sides.resolving import Resolver
 
-NO_CLUE = "nothing in the failure points at it, so only the size of its version step counts"
+NO_CLUE = "nothing in the failure points at this package, so only the size of its version step counts"
 
 
 def announce_suspects(

@@ -79,7 +79,10 @@ def check_for(options: Options) -> Check:
         files[recipe.file] = recipe.source
         fail_on_leak = fail_on_leak or recipe.fail_on_leak
     if not command.strip():
-        raise BisectError("say how to tell good from bad: --canary CMD, or --recipe NAME (see `bisect-deps recipes`)")
+        raise BisectError(
+            "no canary was given; name a command that passes on GOOD and fails on BAD with "
+            "--canary CMD, or --recipe NAME (see `bisect-deps recipes`)"
+        )
     return Check(
         command=command,
         directory=os.getcwd(),

@@ -67,11 +67,11 @@ def setting_for(pin: PinInFile, given: Mapping[str, Any]) -> Setting:
     record = pin.record
     recorded = _not_overridden(record.options, given)
     if masked := redacted_options(replace(record, options=recorded)):
-        raise CannotTest(f"its {DECLARATIONS[masked[0]].flag} was recorded with a secret left out; give it again")
+        raise CannotTest(f"the pin's {DECLARATIONS[masked[0]].flag} was recorded with a secret left out; give it again")
     if record.problem:
         raise CannotTest(record.problem)
     if not has_check(recorded) and not has_check(given):
-        raise CannotTest("it records no canary; give --canary")
+        raise CannotTest("the pin's comment records no canary; give --canary")
     directory = os.getcwd()
     if has_check(recorded):
         directory = os.path.normpath(pin.path.parent / (record.directory or "."))

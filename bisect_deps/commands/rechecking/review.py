@@ -71,7 +71,14 @@ class Review:
         options, record = self._options, pin.record
         entries = self._entries_of(pin)
         if not entries:
-            return None if pin.by_hand else Finding(PinStatus.UNKNOWN, "the comment is there, but its pin is not")
+            return (
+                None
+                if pin.by_hand
+                else Finding(
+                    PinStatus.UNKNOWN,
+                    "the comment is there, but its pin is not; delete the comment, or put the pin back",
+                )
+            )
         start = self._environment(pin)
         problem = Problem(Sides(start, start), options.declared_groups, options.held)
         catalogue = Catalogue(problem, self._trials.library)
@@ -97,7 +104,10 @@ class Review:
             if doubt := self._doubt_from_afar(pin, control):
                 return Finding(PinStatus.UNKNOWN, f"{doubt}, so a pass would say nothing")
         elif pin.by_hand and tester.verdict(control) is Verdict.PASS and not self._is_used(record.package, control):
-            return Finding(PinStatus.UNKNOWN, f"the canary never uses {record.package}, so a pass would say nothing")
+            return Finding(
+                PinStatus.UNKNOWN,
+                f"the canary never uses {record.package}, so a pass would say nothing; give a --canary that does",
+            )
         unpinner: Unpinner = FittingUnpinner(catalogue, question)
         if not options.env and not record.for_builds:
             unpinner = ResolvingUnpinner(self._project, self._checker, pin, question, newest.version)

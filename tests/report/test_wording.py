@@ -1,0 +1,104 @@
+"""Sentences that a newcomer could misread."""
+
+from dataclasses import replace
+
+import pytest
+
+from bisect_deps.model.observations import Observation, Stage
+from bisect_deps.model.packages import ChangeKind, Mix, Package
+from bisect_deps.model.readings import Reading, TestResults, Verdict
+from bisect_deps.model.results import Culprit, Forward, Outcome, Proof, Recheck, Result, Trial, Upgrade
+from bisect_deps.model.runs import Origin, Run, RunLog
+from bisect_deps.model.sides import Sides
+from bisect_deps.report import fixes, words
+from bisect_deps.report.markdown import to_markdown
+from bisect_deps.report.progress import PlainProgress
+from bisect_deps.report.terminal import show
+from bisect_deps.report.trials import describe_trial
+from bisect_deps.search.judges.plain import Judge
+
+CULPRIT = Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", "broken")
+RESULT = Result(Outcome.FOUND, culprits=[CULPRIT], patch="a patch")
+TRIAL = Trial([], Verdict.FAIL, False, 1, 1, None, "BAD")
+REPOSITORY = "git+ssh://git@git.example/lib.git"
+
+
+def test_the_proof_counts_the_trials_that_never_reached_the_canary():
+    trials = [TRIAL] * 4 + [replace(TRIAL, origin=Origin.REPORTED)]
+    assert words.effort(replace(RESULT, trials=trials, canary_runs=4)) == "in 4 runs over 0 changes"
+    assert words.effort(replace(RESULT, trials=trials, canary_runs=2)).endswith(
+        "; 2 more trials ended in the install or --setup"
+    )
+
+
+@pytest.mark.parametrize(("mix", "is_explained"), [("BAD + lib 1.0", True), ("BAD", False)])
+def test_the_plus_in_a_proof_is_explained(capsys, mix, is_explained):
+    result = replace(RESULT, culprits=[replace(CULPRIT, proof=[Proof(mix, Verdict.PASS, None)])])
+    show(result, to_stderr=False)
+    assert ("swapped in" in capsys.readouterr().out, "swapped in" in to_markdown(result)) == (is_explained,) * 2
+
+
+@pytest.mark.parametrize(
+    ("passed", "verdict", "description"),
+    [(["t::a"], Verdict.PASS, "BAD (1 test only)"), ([], Verdict.SKIP, "BAD (1 test only, but no test ran)")],
+)
+def test_a_narrowed_run_passes_only_if_a_test_ran(passed, verdict, description):
+    sides = Sides(*(Mix(frozenset([Package("lib", version)])) for version in ("1.0", "1.1")))
+    tests = TestResults({}, frozenset(passed), frozenset(), frozenset(), 0)
+    run = Run(sides.bad, Observation(Stage.CANARY, 0), Reading(Verdict.PASS, tests=tests), only=("t::a",))
+    trial = describe_trial(run, sides, Judge(sides, RunLog()))
+    assert (trial.verdict, trial.description) == (verdict, description)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "subject", "circumstances"),
+    [
+        (f"@{'a' * 40}", f"@{'b' * 40}#subdirectory=x", "lib at commit bbbbbbbbbb", "last good commit aaaaaaaaaa"),
+        ("@v1", "@release/2", "lib at release/2", "last good v1"),
+        ("@v1", "-fork@v2", f"Another build of lib {REPOSITORY}-fork@v2", f"last good {REPOSITORY}@v1"),
+    ],
+)
+def test_two_revisions_of_one_repository_are_named_as_revisions(good, bad, subject, circumstances):
+    culprit = replace(CULPRIT, change=ChangeKind.REBUILT, last_good=REPOSITORY + good, first_bad=REPOSITORY + bad)
+    assert (words.subject(culprit), words.circumstances(culprit)) == (subject, circumstances)
+
+
+@pytest.mark.parametrize(
+    ("suspects", "outlook"),
+    [
+        (8, "8 suspects left; about 2 runs to go, taking 4.0 s"),
+        (1, "1 suspect left; about 2 runs to prove it, taking 4.0 s"),
+        (0, "looking for the best fix"),
+    ],
+)
+def test_progress_says_what_the_remaining_runs_are_for(capsys, suspects, outlook):
+    progress = PlainProgress()
+    progress.trial_finished(1, TRIAL)
+    progress.progress(suspects, 2)
+    progress.trial_started(2, "GOOD")
+    assert capsys.readouterr().err.endswith(f"trial 2: GOOD ({outlook})\n")
+
+
+@pytest.mark.parametrize(
+    ("answer", "folder", "file", "step"),
+    [
+        (RESULT, ".", "my pin.patch", "git apply 'my pin.patch'\n"),
+        (RESULT, "app", "pin.patch", "git -C .. apply app/pin.patch\n"),
+        (Recheck([], patch="a patch"), ".", "unpin.patch", "git apply unpin.patch\n"),
+        (RESULT, ".", "-", ""),
+        (replace(RESULT, applied=True), ".", "pin.patch", ""),
+        (replace(RESULT, patch=""), ".", "pin.patch", ""),
+    ],
+)
+def test_the_report_ends_with_how_to_apply_the_patch(tmp_path, monkeypatch, capsys, answer, folder, file, step):
+    for name in ".git", "app":
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / folder)
+    show(answer, to_stderr=False, patch_file=file)
+    assert capsys.readouterr().out.partition("Next: ")[2] == step
+
+
+def test_an_upgrade_does_not_advise_the_fix_that_it_refuses():
+    culprit = replace(CULPRIT, forward=Forward("app", "2.0"))
+    result = replace(RESULT, culprits=[culprit], upgrade=Upgrade("uv", [], [], ["lib"], []))
+    assert list(fixes.ways_forward(result)) == ["app 2.0 passes with lib 1.1."]
