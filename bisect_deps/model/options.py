@@ -243,7 +243,7 @@ class Options:
     jobs: int | None = option(
         Section.SEARCH,
         "N",
-        "How many trials run at once. Default: one, or as many as --gpus has room for.",
+        "How many trials run at once. Default: one, or as many as the GPUs or the Ray cluster have room for.",
         kind=Kind.COUNT,
     )
     gpus: str | None = option(Section.SEARCH, "0,1|all", "The GPUs to share out between trials.")

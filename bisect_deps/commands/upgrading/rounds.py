@@ -67,10 +67,10 @@ class Rounds:
         self._sources = sources_for(invocation, groundwork, self.trials, self._evidence)
 
     def run(self) -> Ended:
-        try:
-            return self._until_a_lock_passes()
-        finally:
-            self.trials.scheduler.stop()
+        ended = self._until_a_lock_passes()
+        # Not after an error, since a trial that raised one would be waited for forever. Closing the pool ends the rest.
+        self.trials.scheduler.stop()
+        return ended
 
     def _until_a_lock_passes(self) -> Ended:
         draft, problem = self._whole, self._first
