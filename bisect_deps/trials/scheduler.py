@@ -124,7 +124,7 @@ class Scheduler:
         self.pool.submit(job)
 
     def _finish_one(self) -> Run:
-        job, seen = self.pool.next_done()
+        job, seen = self._next_done()
         trial = self._underway.pop(job.number)
         seen = replace(seen, crowded=trial.crowded)
         run = self._run_of(trial.mix, seen, Origin.RAN, job.only)
@@ -136,6 +136,17 @@ class Scheduler:
             no_verdict = run.reading.verdict is Verdict.SKIP or run.reading.machine_fault
             self.journal.record(self._key(run.mix, run.only), seen, no_verdict=no_verdict)
         return self._log(job.number, run, trial.sides)
+
+    def _next_done(self) -> tuple[Job, Observation]:
+        """Wait for a trial that is under way. One that raises never reports back, so then all are abandoned."""
+        while True:
+            try:
+                job, seen = self.pool.next_done()
+            except Exception:
+                self.abandon()
+                raise
+            if job.number in self._underway:
+                return job, seen
 
     def _run_of(self, mix: Mix, seen: Observation, origin: Origin, only: tuple[str, ...]) -> Run:
         if seen.cancelled:

@@ -156,6 +156,17 @@ def test_a_partial_clone_of_a_mirror_is_left_as_it_is_and_links_go_to_the_forge(
     assert set(partial.rglob("*")) == before
 
 
+def test_a_trial_that_raises_in_the_search_for_the_commit_costs_only_the_commit(released, tmp_path):
+    upstream = Upstream(tmp_path / "upstream")
+    upstream.git("tag", "1.0")
+    upstream.commit("Break", {"lib/__init__.py": BAD})
+    upstream.git("tag", "1.1")
+    uninstalls_commits = 'if grep -q "lib @" "$BISECT_DEPS_LOCK"; then uv pip uninstall lib; fi'
+    result = released.bisect(CANARY, setup=uninstalls_commits, commits=upstream.folder, lean=True)
+    assert (result.culprits[0].first_bad, result.culprits[0].commit) == ("1.1", None)
+    assert "no commit of lib is named: --setup" in result.notes[-1]
+
+
 def test_a_wrong_folder_is_refused_before_any_run(project, tmp_path):
     upstream = Upstream(tmp_path / "upstream")
     git("clone", "-q", "--depth=1", upstream.folder.as_uri(), "shallow")

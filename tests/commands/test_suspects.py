@@ -38,8 +38,9 @@ def test_a_red_log_gives_the_suspect_and_its_release(index, project):
     assert first["reasons"][0] == REASON and first["weight"] > 0.9 and second["package"] == "aaa"
     assert done.returncode == 0 and "proves nothing" in done.stderr and not (project.folder / "ran").exists()
 
-    result = project.bisect("python -c 'import app'", "green.log", "red.log", lean=True)
-    assert f"unproven suspect: lib 1.0 -> 1.4 ({first['weight']:.0%}), likely since 1.2: {REASON}" in result.notes
+    done = project.cli("green.log", "red.log", "--canary", "python -c 'import app'", "--lean")
+    assert f"unproven suspect: lib 1.0 -> 1.4 ({first['weight']:.0%}), likely since 1.2: {REASON}" in done.stderr
+    assert "unproven" not in done.stdout
 
 
 def test_nothing_is_built(index, project):

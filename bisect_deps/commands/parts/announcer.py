@@ -23,6 +23,10 @@ class Announcer(Listener):
         if self._keep(text):
             self._listener.note(text)
 
+    def note_in_passing(self, text: str) -> None:
+        """Say something that the result will outdate, and so does not keep."""
+        self._listener.note(self._redactor(text))
+
     def warning(self, text: str) -> None:
         text = self._redactor(text)
         if self._keep(f"warning: {text}"):

@@ -47,7 +47,7 @@ def announce_suspects(
     ranked = Ranker(groundwork.store, groundwork.resolver, sides, reported).ranked(with_release=1)
     if with_clues := [each for each in ranked if each.reasons != [NO_CLUE]]:
         for line in first_guesses(with_clues):
-            invocation.announcer.note(line)
+            invocation.announcer.note_in_passing(line)
 
 
 @dataclass(frozen=True)

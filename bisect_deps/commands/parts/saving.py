@@ -34,6 +34,8 @@ def save_edits(invocation: Invocation, edits: Edits, locks: Mapping[Path, bytes]
         lock = EditedFile(path)
         lock.replace_content(content)
         files.append(lock)
+        if lock.is_changed:
+            announcer.note(f"{os.path.relpath(path)} was regenerated, and is part of the edit")
     for path, command in locks_made_stale(editor.path for editor in edits.changed).items():
         if path.resolve() not in relocked:
             announcer.note(_about_stale_lock(path, command, was_asked=options.relock))

@@ -68,7 +68,6 @@ class Rounds:
 
     def run(self) -> Ended:
         ended = self._until_a_lock_passes()
-        # Not after an error, since a trial that raised one would be waited for forever. Closing the pool ends the rest.
         self.trials.scheduler.stop()
         return ended
 
