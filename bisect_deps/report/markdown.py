@@ -6,6 +6,7 @@ Each section yields blocks, such as a heading, a paragraph or a table.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from bisect_deps.model.results import (
     CheckedPin,
@@ -25,6 +26,7 @@ from bisect_deps.report.text import counted
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_TESTS = 10
+_LINK_LABELS = {"release": "download", "compare": "all changes"}
 
 
 def to_markdown(answer: Result | Recheck) -> str:
@@ -46,6 +48,7 @@ def _as_much_as_fits(blocks: Iterable[str]) -> str:
 
 
 def _result(result: Result) -> Iterator[str]:
+    result = replace(result, culprits=words.shown_first(result.culprits))
     if result.upgrade:
         yield from _upgrade(result.upgrade)
     if result.outcome is Outcome.FOUND:
@@ -59,15 +62,16 @@ def _result(result: Result) -> Iterator[str]:
         yield bullets([code(words.change(suspect)) for suspect in result.suspects])
     if result.command:
         yield "### Reproduce"
+        if result.patch:
+            yield "This was run on the files as they were before the edit:"
         yield fenced(result.command)
     if result.machine:
         yield _machine(result.machine)
     if remarks := words.remarks(result):
-        yield "### Notes"
-        yield bullets([code(remark) for remark in remarks])
+        yield _folded("Notes on the search", bullets([prose_with_code(remark) for remark in remarks]))
     for culprit in result.culprits:
         if is_worth_reporting(culprit):
-            yield _folded_bug_report(culprit, result)
+            yield _folded(f"A bug report for {prose(culprit.package)}", fenced(bug_report(culprit, result)))
 
 
 def _upgrade(upgrade: Upgrade) -> Iterator[str]:
@@ -164,7 +168,8 @@ def _advice(result: Result) -> Iterator[str]:
 def _removal_conditions(result: Result) -> Iterator[str]:
     for culprit in result.culprits:
         if condition := fixes.removal_condition(culprit, result.fix):
-            yield f"**Remove it when** {prose_with_code(condition)}. `bisect-deps recheck` tests that."
+            opening = prose(words.what_to_remove(culprit, result))
+            yield f"**{opening}** {prose_with_code(condition)}. `bisect-deps recheck` tests that."
 
 
 def _facts(culprit: Culprit) -> str:
@@ -176,7 +181,7 @@ def _facts(culprit: Culprit) -> str:
     if circumstances := words.circumstances(culprit):
         facts.append(prose(circumstances))
     facts += [prose(detail) for detail in words.details(culprit)]
-    if links := [link(label, url) for label, url in culprit.links.items() if label != "page"]:
+    if links := [link(_LINK_LABELS.get(label, label), url) for label, url in culprit.links.items() if label != "page"]:
         facts.append(", ".join(links))
     return f"**{name}**\n\n{bullets(facts)}".rstrip()
 
@@ -201,10 +206,8 @@ def _machine(machine: Machine) -> str:
     return prose(f"{text}.")
 
 
-def _folded_bug_report(culprit: Culprit, result: Result) -> str:
-    summary = f"A bug report for {prose(culprit.package)}"
-    report = fenced(bug_report(culprit, result))
-    return f"<details><summary>{summary}</summary>\n\n{report}\n\n</details>"
+def _folded(summary: str, block: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{block}\n\n</details>"
 
 
 def _recheck(recheck: Recheck) -> Iterator[str]:

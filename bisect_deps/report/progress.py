@@ -9,16 +9,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from textwrap import shorten
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 
 from bisect_deps.model.events import Listener
+from bisect_deps.model.readings import Verdict
 from bisect_deps.model.results import Culprit, Trial
 from bisect_deps.report import words
 from bisect_deps.report.styles import styled
 from bisect_deps.report.text import counted, duration, printable
+
+_LONGEST_ERROR = 100
 
 
 @contextmanager
@@ -60,7 +64,7 @@ class PlainProgress(Listener):
 
     def proven(self, culprits: list[Culprit]) -> None:
         for culprit in culprits:
-            pins = f"; pin {' '.join(culprit.pin)}" if culprit.pin else ""
+            pins = f"; to get going, pin {' '.join(culprit.pin)}" if culprit.pin else ""
             self._print_prominently(f"proven: {words.subject(culprit)} broke the canary{pins}")
         self._suspects = 0
         self._print_prominently("Any further runs only add detail. Ctrl-C keeps this answer, and writes the reports.")
@@ -78,7 +82,7 @@ class PlainProgress(Listener):
         seconds = trial.seconds + trial.install_seconds
         self._running.pop(number, None)  # one from the journal never started
         self._seconds_taken.append(seconds)
-        self._runs_left = max(self._runs_left - 1, 1)  # while the search goes on, a run may still come
+        self._runs_left = max(self._runs_left - 1, 0)
         cost = "from the journal" if trial.reused else duration(seconds)
         self._print(f"trial {number}: {trial.description} {_what_it_showed(trial)} ({cost})")
 
@@ -101,6 +105,8 @@ class PlainProgress(Listener):
             return ""
         if self._suspects == 0:
             return "looking for the best fix"
+        if self._runs_left == 0:  # the estimate has run out
+            return "making sure"
         runs = counted(self._runs_left, "run")
         if self._suspects == 1:
             text = f"1 suspect left; about {runs} to prove it"
@@ -148,6 +154,8 @@ class LiveProgress(PlainProgress):
 
 
 def _what_it_showed(trial: Trial) -> str:
+    if trial.verdict is Verdict.OTHER_FAILURE and trial.error:
+        return f"{words.VERDICTS[trial.verdict]}: {shorten(trial.error, _LONGEST_ERROR, placeholder=' ...')}"
     if trial.value is None:
         return words.VERDICTS[trial.verdict]
     return f"measures {trial.value:g}"

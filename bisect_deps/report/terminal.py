@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -44,6 +45,7 @@ def _git_apply(patch_file: str) -> str:
 
 
 def _result(result: Result, width: int) -> Iterator[Text]:
+    result = replace(result, culprits=words.shown_first(result.culprits))
     if result.outcome is Outcome.FOUND:
         for culprit in result.culprits:
             yield from _finding(culprit, width)
@@ -122,7 +124,7 @@ def _fix(fix: Fix, result: Result) -> Iterator[Text]:
     sentences = [fixes.moves(fix), fixes.check(fix), *fixes.advice(result)]
     for culprit in result.culprits:
         if condition := fixes.removal_condition(culprit, fix):
-            sentences.append(f"Remove it when {condition}.")
+            sentences.append(f"{words.what_to_remove(culprit, result)} {condition}.")
     if not result.upgrade:  # whose own section says it, for the lock too
         sentences.append(_what_was_written(result))
     yield from _indented(sentences)
@@ -227,6 +229,7 @@ def _footer(result: Result) -> Iterator[Text]:
 
 
 def _about_the_machine(machine: Machine) -> Iterator[str]:
+    yield f"Python: {machine.python}"
     if machine.driver:
         yield f"GPU: {words.gpu_models(machine)}; driver {machine.driver}, CUDA {machine.cuda}"
     if "LD_LIBRARY_PATH" in machine.changed_variables:

@@ -69,6 +69,18 @@ def _revision(name: str) -> str:
     return name
 
 
+def shown_first(culprits: list[Culprit]) -> list[Culprit]:
+    """Lead with the culprits whose error the user has seen."""
+    return sorted(culprits, key=lambda culprit: not culprit.seen_in_bad)
+
+
+def what_to_remove(culprit: Culprit, result: Result) -> str:
+    """Open the sentence that says when a pin may go."""
+    if sum(bool(each.pin) for each in result.culprits) > 1:
+        return f"Remove the pin on {culprit.package} when"
+    return "Remove it when"
+
+
 def circumstances(culprit: Culprit) -> str:
     """Say when the release came out and which was the last good one. Empty if there is neither to tell."""
     parts = []

@@ -27,7 +27,7 @@ from bisect_deps.trials.pools.interface import Pool
 
 
 class Observer(Protocol):
-    def started(self, number: int, mix: Mix, sides: Sides) -> None: ...
+    def started(self, number: int, mix: Mix, sides: Sides, only: tuple[str, ...]) -> None: ...
 
     def finished(self, number: int, run: Run, sides: Sides) -> None: ...
 
@@ -120,7 +120,7 @@ class Scheduler:
         if len(self._underway) > 1:
             for trial in self._underway.values():
                 trial.crowded = True
-        self.observer.started(number, mix, sides)
+        self.observer.started(number, mix, sides, only)
         self.pool.submit(job)
 
     def _finish_one(self) -> Run:

@@ -49,5 +49,5 @@ def test_ctrl_c_after_the_proof_keeps_the_answer_and_writes_the_outputs(lost_nam
         stdout, stderr = process.communicate(timeout=60)
     report = json.loads(lost_name.read("report.json"))
     assert process.returncode == 130 and report["interrupted"] and report["culprits"][0]["first_bad"] == "1.2"
-    assert "proven: lib 1.2 broke the canary; pin lib==1.1" in stderr and "lib 1.2 broke" in stdout
+    assert "proven: lib 1.2 broke the canary; to get going, pin lib==1.1" in stderr and "lib 1.2 broke" in stdout
     assert "+lib<1.2" in lost_name.read("pin.patch")

@@ -7,7 +7,7 @@ from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.explanations import ChangelogEntry, Commit, Hunk, Moved
 from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.results import Culprit, Outcome, Proof, Recheck, Result, Trial
+from bisect_deps.model.results import Culprit, Fix, FixForm, Outcome, Proof, Recheck, Result, Trial
 from bisect_deps.report.as_json import to_json
 from bisect_deps.report.markdown import to_markdown
 from bisect_deps.report.progress import live_progress
@@ -48,7 +48,7 @@ def test_other_peoples_text_stays_text_in_markdown():
     inline = [child for token in tokens for child in token.children or []]
     assert not any("@octocat" in each.content for each in inline if each.type == "text")
     assert not any(each.type in ("html_inline", "image") for each in inline)
-    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2"] + ["h3"] * 5
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2"] + ["h3"] * 4
     assert sum(token.type == "td_open" for token in tokens) == 2
 
 
@@ -68,6 +68,24 @@ def test_no_cause_is_shown_when_nothing_stands_out(capsys):
     assert "Likely cause" not in capsys.readouterr().out + to_markdown(result)
 
 
+def test_the_culprit_whose_error_was_seen_leads_and_each_pin_is_named(capsys):
+    hidden = replace(CULPRIT, package="hidden", seen_in_bad=False)
+    result = replace(RESULT, culprits=[hidden, CULPRIT], fix=Fix(FixForm.CAP, ["lib<1.1"], {}, "uv"))
+    show(result, to_stderr=False)
+    for text in capsys.readouterr().out, to_markdown(result):
+        assert text.index("lib 1.1 broke") < text.index("hidden 1.1 broke")
+        assert "Remove the pin on hidden when" in text and "Remove it when" not in text
+
+
+def test_progress_gives_another_failures_error_and_no_estimate_that_has_run_out(capsys):
+    with live_progress() as listener:
+        listener.progress(1, 1)
+        listener.trial_finished(1, Trial([], Verdict.OTHER_FAILURE, False, 1, 0, None, "BAD", error="KeyError: 'x'"))
+        listener.trial_started(2, "BAD")
+    lines = ["trial 1: BAD fails in another way: KeyError: 'x' (1.0 s)", "trial 2: BAD (making sure)"]
+    assert capsys.readouterr().err.splitlines() == lines
+
+
 def test_markdown_fits_a_pull_request():
     suspects = [ListedChange(f"p{number}", ChangeKind.ADDED, None, "1") for number in range(5000)]
     body = to_markdown(replace(RESULT, culprits=[replace(CULPRIT, error="x" * 10**6)] * 20, suspects=suspects))
@@ -82,7 +100,7 @@ def test_a_pull_request_body_has_all_its_parts(index, project):
     parts = [
         "## lib 1.1 broke",
         "RuntimeError: broken",
-        "[release](http://127.0.0.1",
+        "[download](http://127.0.0.1",
         "(https://lib.example/changes)",
         "| `BAD + lib 1.0` | `lib 1.0` | passes |",
         "lib==1.0",

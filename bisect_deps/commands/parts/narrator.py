@@ -7,6 +7,7 @@ from bisect_deps.model.packages import Mix
 from bisect_deps.model.runs import Origin, Run, RunLog
 from bisect_deps.model.sides import Sides
 from bisect_deps.report.mixes import describe_mix
+from bisect_deps.report.text import counted
 from bisect_deps.report.trials import describe_trial
 from bisect_deps.search.judges.plain import Judge, MakeJudge
 
@@ -18,8 +19,13 @@ class Narrator:
         self._make_judge = make_judge
         self._judges: dict[Sides, Judge] = {}
 
-    def started(self, number: int, mix: Mix, sides: Sides) -> None:
-        self._listener.trial_started(number, describe_mix(mix, sides))
+    def started(self, number: int, mix: Mix, sides: Sides, only: tuple[str, ...]) -> None:
+        description = describe_mix(mix, sides)
+        if only:
+            description += f" ({counted(len(only), 'test')} only)"
+        if any(run.only == only for run in self._log.every_run_of(mix)):
+            description += " again, to rule out chance"
+        self._listener.trial_started(number, description)
 
     def finished(self, number: int, run: Run, sides: Sides) -> None:
         if run.origin is Origin.JOURNAL:

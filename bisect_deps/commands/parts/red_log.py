@@ -28,8 +28,8 @@ class RedLogWatch:
     listener: Listener
     _compared: bool = False
 
-    def started(self, number: int, mix: Mix, sides: Sides) -> None:
-        self.observer.started(number, mix, sides)
+    def started(self, number: int, mix: Mix, sides: Sides, only: tuple[str, ...]) -> None:
+        self.observer.started(number, mix, sides, only)
 
     def finished(self, number: int, run: Run, sides: Sides) -> None:
         self.observer.finished(number, run, sides)
