@@ -173,6 +173,7 @@ class Verifier:
                 also |= {
                     package.name for package in self._bad.installed if package.name in arrival.names and not package.url
                 }
+        moves = [move for choice in attempt.choices for move in choice.moves]
         return Request(
             edits,
             roots,
@@ -182,6 +183,7 @@ class Verifier:
             extras=parts.extras,
             groups=parts.groups,
             published=any(edits.open(root).publishes(arrival) for root in roots for arrival in arrivals),
+            tested=[move.good for move in moves if move.good and not move.key.builds],
         )
 
     def _resolve(self, request: Request) -> Resolution | None:

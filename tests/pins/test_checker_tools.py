@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from bisect_deps.index.resolving import Unresolvable
-from bisect_deps.model.packages import Indexes
+from bisect_deps.model.packages import Indexes, Package
 from bisect_deps.pins.checking.tools.header import read_header
 from examples.wheelhouse import Wheelhouse
 from tests.pins.checking import PROJECT, checker, publish, resolve, versions
@@ -112,6 +112,16 @@ def test_poetry_accepts_the_regenerated_lock(project, index):
         mirror.release("lib", "1.2")
         result = resolve("pyproject.toml", prefer=CAPPED, using=checker(Indexes(mirror.url)))
     assert (result.reachable, result.locks, result.tool) == ({"lib": {"1.1", "1.2"}}, {}, "poetry")
+
+
+@needs("poetry")
+def test_poetry_does_not_fall_back_on_the_release_that_an_older_python_has(project, index):
+    index.html = True
+    forks = 'lib = [{version = "1.0", python = "<3.10.1"}, {version = ">=1", python = ">=3.10.1"}]\n'
+    project.write("pyproject.toml", POETRY + forks + f'[[tool.poetry.source]]\nname = "ours"\nurl = "{index.url}"\n')
+    run("poetry", "lock")
+    result = resolve("pyproject.toml", {"pyproject.toml": (">=1", ">=1,<2")}, tested=[Package("lib", "1.1")])
+    assert versions(result) == "app==1.0 lib==1.1"
 
 
 @needs("pdm")

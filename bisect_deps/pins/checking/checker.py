@@ -39,6 +39,7 @@ class Request:
     groups: tuple[str, ...] = ()
     together: bool = False  # the roots make one environment, so each has to obey the others
     published: bool = False  # the watched packages must be out of reach for those who see only the metadata, too
+    tested: Collection[Package] = ()  # the releases that the edit is meant to lead to
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class _Check:
         self.releases: set[Package] = set()
         self.notes: list[str] = []
         self.left_out = False
-        self.relocking = Relocking(runs, request.watch, request.upgrade)
+        self.relocking = Relocking(runs, request.watch, request.upgrade, request.tested)
 
     def resolve(self) -> Resolution:
         for part in self.plan.projects:

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.version import Version
+
 from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.model.packages import Package, parse_version
 from bisect_deps.pins.checking.runs import Contents, Runs
@@ -23,6 +25,7 @@ class Relocking:
     runs: Runs
     watch: Collection[str]
     upgrade: Collection[str]
+    tested: Collection[Package]
 
     tool: str = "uv"
     locks: dict[Path, bytes] = field(default_factory=dict)
@@ -46,6 +49,7 @@ class Relocking:
             self.tool = locker.name
         self.releases |= locker.releases(relocked.text)
         if locker.lock.is_file():
+            relocked = self._with_tested_releases(locker, relocked, contents)
             self._keep(locker, relocked)
             self._look_past_the_lock(locker, relocked, contents)
         return relocked
@@ -74,6 +78,31 @@ class Relocking:
             return False
         return True
 
+    def _with_tested_releases(self, locker: Locker, plain: Relocked, contents: Contents) -> Relocked:
+        """Have the tool choose afresh each package that fell back, if that brings a release that was tested.
+
+        A universal lock may hold an old release for an old Python. Once the edit rules out the newer one, the tool
+        gives every Python the old one, since it prefers whatever is locked.
+        """
+        before, after = locker.releases(read_text(locker.lock)), locker.releases(plain.text)
+        missed = [package for package in self.tested if _fell_back(package, before, after)]
+        if not missed:
+            return plain
+        try:
+            afresh = self.runs.relock(contents, locker, {*self.upgrade, *(package.name for package in missed)})
+        except Unresolvable:
+            return plain
+        releases = locker.releases(afresh.text)
+        if not any(package.parsed_version in _versions_of(package.name, releases) for package in missed):
+            return plain
+        self.releases |= releases
+        names = ", ".join(sorted({package.name for package in missed}))
+        self.notes.append(
+            f"{os.path.relpath(locker.lock)} also holds {names} for other Pythons or platforms, and a plain relock "
+            f"would give that release to all. --relock avoids it; by hand, have {locker.name} upgrade {names}"
+        )
+        return afresh
+
     def _keep(self, locker: Locker, relocked: Relocked) -> None:
         """Keep a new lock, with the encoding and the line endings of the old one."""
         if relocked.note:
@@ -95,6 +124,16 @@ class Relocking:
             self.releases |= locker.releases(self.runs.relock(contents, locker, {*self.upgrade, *held}).text)
         except Unresolvable as refusal:  # such as a newer release that does not build, which is not the edit's fault
             self.notes.append(f"what an upgrade of {os.path.relpath(locker.lock)} would bring is unknown: {refusal}")
+
+
+def _fell_back(tested: Package, before: Collection[Package], after: Collection[Package]) -> bool:
+    """Whether a relock left only some of the package's locked releases, and the tested one is not among them."""
+    old, new = _versions_of(tested.name, before), _versions_of(tested.name, after)
+    return bool(new) and new < old and tested.parsed_version not in new
+
+
+def _versions_of(name: str, releases: Collection[Package]) -> set[Version | None]:
+    return {package.parsed_version for package in releases if package.name == name}
 
 
 def _installed_by(lock: Path, text: str, target: Target) -> dict[str, Package]:
