@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +10,14 @@ from bisect_deps.commands.parts import fixing
 from bisect_deps.commands.parts.invocation import Invocation, invoked
 from bisect_deps.commands.parts.saving import save_as_tested
 from bisect_deps.commands.parts.trials import check_for, lay_groundwork, open_checker
+from bisect_deps.commands.upgrading.describing import describe_upgrade, packages_used
 from bisect_deps.commands.upgrading.rounds import Ended, Rounds
 from bisect_deps.model.declarations import Command
-from bisect_deps.model.diffs import ListedChange
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import DECLARATIONS, Options
 from bisect_deps.model.packages import Mix
-from bisect_deps.model.results import Machine, Outcome, Result, Upgrade
+from bisect_deps.model.results import Machine, Outcome, Result
 from bisect_deps.model.sides import Sides
 from bisect_deps.pins.checking.upgrading import Upgrader
 from bisect_deps.pins.places import check_named_files
@@ -61,7 +60,10 @@ def _upgrade(options: Options, listener: Listener | None) -> Result:
         result = _describe(invocation, rounds, ended, Machine(groundwork.host.interpreter.version))
         if ended.passing:
             _check_that_the_lock_was_tested(invocation, rounds.sides.good, ended.passing, ended)
-            result = _with_upgrade(invocation, result, upgrader, rounds.sides, ended)
+            contents = rounds.trials.planner.contents(ended.passing)
+            used = packages_used(ended.answer.judge.log.of(ended.passing), check, contents)
+            result = replace(result, upgrade=describe_upgrade(upgrader, ended, rounds.sides.good, used))
+            result = _with_holds(invocation, result, upgrader, rounds.sides, ended)
         result = invocation.redactor.everywhere(result)
         if ended.passing:
             result = _handed_over(invocation, result, ended)
@@ -101,19 +103,11 @@ def _check_that_the_lock_was_tested(invocation: Invocation, old: Mix, new: Mix, 
         invocation.announcer.warning(unused)
 
 
-def _with_upgrade(invocation: Invocation, result: Result, upgrader: Upgrader, sides: Sides, ended: Ended) -> Result:
-    draft, mix = ended.draft, ended.passing
-    assert mix
-    moved = {package.name for package in draft.upgraded.releases - upgrader.releases}
-    upgrade = Upgrade(
-        tool=upgrader.tool,
-        locks=[os.path.relpath(lock.path) for lock in draft.upgraded.locks if lock.is_changed],
-        taken=[ListedChange.of(change) for change in sides.good.changes_to(mix) if not change.key.builds],
-        held_back=list(dict.fromkeys(choice.limits[0].pin.name for choice in draft.choices)),
-        untested=sorted(name for name in moved if not mix.named(name)),
-    )
+def _with_holds(invocation: Invocation, result: Result, upgrader: Upgrader, sides: Sides, ended: Ended) -> Result:
+    draft, mix, upgrade = ended.draft, ended.passing, result.upgrade
+    assert mix and upgrade
     invocation.redactor.exempt(upgrade.locks)
-    result = replace(result, upgrade=upgrade, reason=None, output=None, advice=None, suspects=[])
+    result = replace(result, reason=None, output=None, advice=None, suspects=[])
     if not draft.choices:
         return replace(result, outcome=Outcome.UPGRADED if upgrade.locks else Outcome.NO_CHANGES)
     fix = fixing.describe_fix(VerifiedEdit(draft.edits, upgrader.sources, draft.choices, mix, None), sides.bad)

@@ -172,6 +172,8 @@ class Upgrade:
     taken: list[ListedChange]  # from the old lock to this one, among the packages that the trials install
     held_back: list[str]
     untested: list[str]  # upgraded in the lock, but only for other extras, groups or platforms
+    # Upgraded and installed, but the canary was not seen to import or start them. None if we cannot tell.
+    unused: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,24 @@ def summary(upgrade: Upgrade) -> str:
     """Say how much the upgrade takes. The list of changes follows."""
     if not upgrade.taken:
         return f"{upgrade.tool} changed none of the packages that the trials install."
-    return f"{upgrade.tool} changed {counted(len(upgrade.taken), 'package')}:"
+    return f"{upgrade.tool} changed {counted(len(upgrade.taken), 'package')} that the trials install:"
 
 
 def untested(upgrade: Upgrade) -> str:
-    """Name what moved in the lock without the canary having seen it, if anything did."""
-    if not upgrade.untested:
-        return ""
-    names = fixes.listed(upgrade.untested)
-    return f"Not tested, since only other extras, groups or platforms install them: {names}."
+    """Name what moved in the lock without the canary having tested it, if anything did."""
+    sentences = []
+    if upgrade.unused:
+        sentences.append(
+            f"The canary was not seen to import or start {fixes.listed(upgrade.unused)}. If another CI job does, "
+            "add its command to the canary, as in `pytest && mypy`."
+        )
+    # A package that this Python no longer gets is among the changes, though it may have moved for another Python.
+    listed = {change.package for change in upgrade.taken}
+    if others := [name for name in upgrade.untested if name not in listed]:
+        sentences.append(
+            f"Not tested, since only other extras, groups or platforms install them: {fixes.listed(others)}."
+        )
+    return " ".join(sentences)
 
 
 def what_was_written(result: Result, upgrade: Upgrade) -> str:

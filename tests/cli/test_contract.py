@@ -78,7 +78,7 @@ FIELDS = {
     "Trial": "changes verdict reused seconds install_seconds log description error value gpus origin",
     "Machine": "python gpus driver cuda changed_variables",
     "Fix": "form lines moves checked_with files",
-    "Upgrade": "tool locks taken held_back untested",
+    "Upgrade": "tool locks taken held_back untested unused",
     "Diff": "changes unsearched notes",
     "ListedChange": "package change good bad",
     "Difference": "what good bad",

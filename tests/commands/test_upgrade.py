@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 import bisect_deps
+from bisect_deps.report import upgrades
 from tests.project import IMPORT_LIB, ROOT, git, python, uv
 
 
@@ -58,6 +59,24 @@ def test_a_culprit_is_held_at_its_last_good_release_until_recheck_frees_it(index
     assert (result.exit_code, result.upgrade.held_back, locked()) == (0, ["lib"], "app==1.1 lib==1.1")
     index.release("lib", "1.3")
     assert [pin.status for pin in project.recheck("pyproject.toml").pins] == ["removable"]
+
+
+def test_the_report_names_what_the_canary_never_ran_and_leads_with_direct_dependencies(index, project):
+    index.release("aaa", "1.0"), index.release("bbb", "1.0"), index.release("gone", "1.0")
+    index.release("lib", "1.0", "import aaa", needs=["aaa", "bbb", "gone"])
+    index.release("linter", "1.0"), index.release("typer", "1.0")
+    project.write("pyproject.toml", pyproject(["lib", "linter", "typer"]))
+    uv("lock")
+    index.release("aaa", "1.1"), index.release("bbb", "2.0"), index.release("gone", "1.1")
+    index.release("lib", "1.1", "import aaa", needs=["aaa", "bbb", "gone; sys_platform == 'win32'"])
+    index.release("linter", "1.1", files={"linter-1.1.data/scripts/lint": "#!/bin/sh\n"})
+    index.release("typer", "1.1")
+    found = upgrade(project, f"{IMPORT_LIB} && lint").upgrade
+    assert [change.package for change in found.taken] == ["lib", "linter", "typer", "bbb", "aaa", "gone"]
+    assert (found.unused, found.untested) == (["typer", "bbb"], ["gone"])
+    said = upgrades.untested(found)
+    assert "not seen to import or start typer and bbb." in said and "gone" not in said
+    assert upgrade(project, "lint").upgrade.unused is None
 
 
 def test_more_than_eight_causes(index, project):
