@@ -77,8 +77,8 @@ def _result(result: Result) -> Iterator[str]:
 def _upgrade(upgrade: Upgrade) -> Iterator[str]:
     yield f"## {prose(upgrades.headline(upgrade))}"
     yield prose(upgrades.summary(upgrade))
-    yield bullets([code(words.change(change)) for change in upgrade.taken])
-    yield prose(upgrades.untested(upgrade))
+    yield bullets([code(words.change(change)) for change in upgrade.taken], most=len(upgrade.taken))
+    yield prose_with_code(upgrades.untested(upgrade))
 
 
 def _not_found(result: Result) -> Iterator[str]:
