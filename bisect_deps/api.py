@@ -68,7 +68,10 @@ def suspects(
 
 
 def recheck(*files: PathLike, listener: Listener | None = None, **options: Any) -> Recheck:
-    """Test whether the pins in these files are still needed. This runs the commands that their comments record."""
+    """Test whether the pins in these files are still needed. This runs the commands that their comments record.
+
+    Without files, those that hold a pin's comment are found, in and below the current directory.
+    """
     chosen = _checked(options)
     _require_posix()
     from bisect_deps.commands import recheck as command

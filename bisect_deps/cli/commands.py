@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import click
@@ -136,16 +137,21 @@ def suspects(good: str | None, bad: str | None, **values: Any) -> None:
 @program.command(
     cls=SectionedCommand,
     params=options_of(Command.RECHECK),
-    examples=["bisect-deps recheck requirements.in", "bisect-deps recheck pyproject.toml --canary pytest --apply"],
+    examples=[
+        "bisect-deps recheck",
+        "bisect-deps recheck requirements.in",
+        "bisect-deps recheck pyproject.toml --canary pytest --apply",
+    ],
     most_needed=["canary", "patch", "apply", "markdown", "python"],
     epilog="Exit codes: 0 every pin is needed, 1 a pin can go, 2 could not tell.",
 )
-@click.argument("files", nargs=-1, required=True, type=UNCHECKED_PATH)
+@click.argument("files", nargs=-1, type=UNCHECKED_PATH)
 def recheck(files: tuple[str, ...], **values: Any) -> None:
     """Test whether the pins in your files are still needed.
 
     Each pin's comment records a canary: the command that showed the failure. That command is run with the newer
-    release. Options override the recorded ones. With --canary, caps written by hand are tested too.
+    release. Options override the recorded ones. With --canary, caps written by hand are tested too. Without FILES,
+    the files that hold a pin's comment are found, in and below the current directory.
     """
     _answer_and_exit(lambda listener: api.recheck(*files, listener=listener, **values), values)
 
@@ -212,5 +218,7 @@ def _answer_and_exit(work: Callable[[Listener], Result | Recheck], values: Mappi
 
     with live_progress() as listener:
         answer = work(listener)
+    if isinstance(answer, Recheck) and answer.pins:
+        answer = replace(answer, notes=[])  # each was shown as it came
     show(answer, to_stderr=_stdout_is_taken(values), patch_file=values["patch"])
     sys.exit(answer.exit_code)

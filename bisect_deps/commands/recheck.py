@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bisect_deps.commands.parts.invocation import Invocation, invoked
 from bisect_deps.commands.parts.saving import save_edits
+from bisect_deps.commands.rechecking.files import files_with_pins
 from bisect_deps.commands.rechecking.pins import CannotTest, PinInFile, Setting, find_pins, has_check, setting_for
 from bisect_deps.commands.rechecking.project import Project
 from bisect_deps.commands.rechecking.review import Review
@@ -32,37 +33,69 @@ def recheck(files: Sequence[str], options: Options, listener: Listener | None) -
         for file in [*files, *options.requirements]:
             if not os.path.isfile(file):
                 raise input_error(file, None, "cannot be read: no such file")
-        pins = find_pins(files, options.given())
-        invocation.redactor.exempt(name for pin in pins for name in pin.packages)
-        project = Project([Path(file).absolute() for file in [*files, *options.requirements]])
-        findings, canary_runs = _test_all(invocation, project, dict(enumerate(pins)))
-        # A cap further down may have been in the way of a pin, and have turned out to be removable itself.
-        unblocked = {index: pin for index, pin in enumerate(pins) if _is_unblocked(findings[index], project)}
-        second_findings, more_runs = _test_all(invocation, project, unblocked)
-        findings.update(second_findings)
-
-        checked = []
-        for index, pin in enumerate(pins):
-            if finding := findings[index]:
-                reason = finding.reason + _about_blocker(finding.blocker, project)
-                checked.append(
-                    CheckedPin(pin.record.package, pin.file, finding.status, finding.tried, pin.line, reason)
-                )
+        groups = [list(files)]
+        if not files:
+            groups = files_with_pins()
+            files = [file for group in groups for file in group]
+            invocation.announcer.note(f"found pins in {', '.join(files)}")
+        edits = Edits()
+        locks: dict[Path, bytes] = {}
+        seen: set[tuple[Path, int, str]] = set()  # two groups may include one file
+        checked: list[CheckedPin] = []
+        canary_runs = 0
+        for group in groups:
+            pins = [pin for pin in find_pins(group, options.given()) if pin.place not in seen]
+            seen.update(pin.place for pin in pins)
+            invocation.redactor.exempt(name for pin in pins for name in pin.packages)
+            project = Project([Path(file).absolute() for file in [*group, *options.requirements]], edits, locks=locks)
+            findings, runs = _decide(invocation, project, pins)
+            checked += _as_checked(pins, findings, project)
+            canary_runs += runs
         if not checked:
             hint = "" if has_check(options.given()) else "; to test caps written by hand, add --canary CMD"
             invocation.announcer.note(f"nothing in {', '.join(files)} holds a release back{hint}")
-        saved = save_edits(invocation, project.edits, project.locks)
+        saved = save_edits(invocation, edits, locks)
         return Recheck(
             pins=invocation.redactor.everywhere(checked),
-            canary_runs=canary_runs + more_runs,
+            canary_runs=canary_runs,
             notes=invocation.announcer.notes,
             patch=saved.patch,
             applied=saved.applied and bool(saved.patch),
         )
 
 
-def _test_all(outer: Invocation, project: Project, pins: Mapping[int, PinInFile]) -> tuple[Findings, int]:
+def _decide(invocation: Invocation, project: Project, pins: Sequence[PinInFile]) -> tuple[Findings, int]:
     """Return the findings, and how often the canary ran."""
+    findings, canary_runs = _test_all(invocation, project, dict(enumerate(pins)))
+    # A cap further down may have been in the way of a pin, and have turned out to be removable itself.
+    unblocked = {index: pin for index, pin in enumerate(pins) if _is_unblocked(findings[index], project)}
+    second_findings, more_runs = _test_all(invocation, project, unblocked)
+    return {**findings, **second_findings}, canary_runs + more_runs
+
+
+def _as_checked(pins: Sequence[PinInFile], findings: Findings, project: Project) -> Iterator[CheckedPin]:
+    decided = [(pin, finding) for index, pin in enumerate(pins) if (finding := findings[index])]
+    behind_needed_pins = held_by_needed_pins(decided)
+    for pin, finding in decided:
+        status, reason = finding.status, finding.reason + _about_blocker(finding.blocker, project)
+        if pin in behind_needed_pins:
+            status, reason = PinStatus.NEEDED, f"{reason}, a pin that is itself needed"
+        yield CheckedPin(pin.record.package, pin.file, status, finding.tried, pin.line, reason)
+
+
+def held_by_needed_pins(decided: Sequence[tuple[PinInFile, Finding]]) -> list[PinInFile]:
+    """Return the pins whose package fails on the newest release that a needed pin of ours lets in."""
+    needed = [pin for pin, finding in decided if finding.status is PinStatus.NEEDED]
+    held: list[PinInFile] = []
+    while True:
+        limited = {name for pin in (*needed, *held) if not pin.by_hand for name in pin.limited}
+        now = [pin for pin, finding in decided if finding.fails_as_far_as_it_goes and finding.blocker in limited]
+        if now == held:
+            return held
+        held = now
+
+
+def _test_all(outer: Invocation, project: Project, pins: Mapping[int, PinInFile]) -> tuple[Findings, int]:
     findings: Findings = {}
     by_setting: defaultdict[Setting, dict[int, PinInFile]] = defaultdict(dict)
     for index, pin in pins.items():
@@ -72,17 +105,29 @@ def _test_all(outer: Invocation, project: Project, pins: Mapping[int, PinInFile]
             findings[index] = Finding(PinStatus.UNKNOWN, str(error))
     canary_runs = 0
     for setting, group in by_setting.items():
-        options = replace(Options.of(dict(setting.options)), state_dir=str(outer.state))
-        with _inside(setting.directory), invoked(options, outer.announcer) as invocation:
-            try:
-                review = Review(invocation, project, list(group.values()), setting.threshold)
-            except Unresolvable as error:
-                findings.update(dict.fromkeys(group, _unresolvable(error)))
-                continue
-            findings.update({index: _test(review, pin) for index, pin in group.items()})
-            canary_runs += review.canary_runs
-            review.finish()
+        of_group, runs = _review(outer, project, setting, group)
+        findings.update(of_group)
+        canary_runs += runs
     return findings, canary_runs
+
+
+def _review(
+    outer: Invocation, project: Project, setting: Setting, pins: Mapping[int, PinInFile], *, fell_short: bool = False
+) -> tuple[Findings, int]:
+    """Test the pins of one setting. If the trials lack something, test again with the project's own requirements."""
+    options = replace(Options.of(dict(setting.options)), state_dir=str(outer.state))
+    with _inside(setting.directory), invoked(options, outer.announcer) as invocation:
+        try:
+            review = Review(invocation, project, list(pins.values()), setting.threshold, fell_short=fell_short)
+        except Unresolvable as error:
+            return dict.fromkeys(pins, _unresolvable(error)), 0
+        findings = {index: _test(review, pin) for index, pin in pins.items()}
+        review.finish()
+    if not review.falls_short:
+        return findings, review.canary_runs
+    undecided = {index: pins[index] for index, each in findings.items() if each and each.status is PinStatus.UNKNOWN}
+    second_findings, more_runs = _review(outer, project, setting, undecided, fell_short=True)
+    return {**findings, **second_findings}, review.canary_runs + more_runs
 
 
 def _is_unblocked(finding: Finding | None, project: Project) -> bool:
@@ -104,7 +149,8 @@ def _about_blocker(blocker: str | None, project: Project) -> str:
     """Say where the package that could not move is held."""
     if not blocker:
         return ""
-    for editor in Edits().with_includes(project.roots):
+    files = [*project.roots, *(editor.path for editor in project.edits.opened)]
+    for editor in Edits().with_includes(files):
         for entry in entries_for(editor, blocker):
             if entry.requirement.specifier:
                 place = f"{os.path.relpath(editor.path)}:{editor.line_number(entry.start)}"

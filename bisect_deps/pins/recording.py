@@ -15,8 +15,9 @@ from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit
-from bisect_deps.pins.comment import Record
+from bisect_deps.pins.comment import RECORDED_OPTIONS, Record
 from bisect_deps.redaction import without_login
+from bisect_deps.snapshots.recognition import relock_command
 
 _COMMAND_OPTIONS = ("canary", "setup", "recipe")
 _BEFORE_A_PATH = r"""(?P<before>(?:^|[\s=:,(<>;&|])['"]*)"""
@@ -30,7 +31,7 @@ def recorded_options(options: Options, python_version: str) -> dict[str, Any]:
     recorded = {}
     for name, value in options.given().items():
         declaration = DECLARATIONS[name]
-        if not declaration.recorded:
+        if declaration not in RECORDED_OPTIONS:
             continue
         if declaration.many:
             portable = [_portable(declaration, each) for each in value]
@@ -49,6 +50,8 @@ def _portable(declaration: Declaration, value: Any) -> Any:
     """Spell one value of an option so that it holds in any checkout. Return None if it cannot."""
     if declaration.kind is Kind.URL:
         return without_login(value)
+    if declaration.name == "requirements" and (not os.path.isfile(value) or relock_command(Path(value))):
+        return None  # a pipe is gone by then, and a lock is found through its source
     if declaration.kind is Kind.PATH:
         return _portable_path(value)
     if declaration.name in _COMMAND_OPTIONS:

@@ -36,6 +36,7 @@ class Finding:
     tried: str | None = None
     passing: Mix | None = None
     blocker: str | None = None  # the package that keeps out the release which `reason` ends with
+    fails_as_far_as_it_goes: bool = False  # the newest release that the blocker lets in fails
     still_bad: bool = False  # the first bad release still fails
     consumer: Package | None = None  # the newer consumer that it takes
 
@@ -89,7 +90,7 @@ def examine(tester: Tester, catalogue: Catalogue, question: Question, unpinner: 
     mix = unpinner.without_pin(newer_consumer=True)
     if mix and mix.get(newest_consumer.key) != consumer:
         second = examiner.judge(mix)
-        if second.passing or second.status is PinStatus.NEEDED:
+        if second.passing or second.status is PinStatus.NEEDED or second.fails_as_far_as_it_goes:
             finding = second
     reached_newest = mix is not None and mix.get(newest_consumer.key) == newest_consumer
     if finding.status is PinStatus.NEEDED and not reached_newest:
@@ -120,7 +121,7 @@ class _Examiner:
             return Finding(PinStatus.UNKNOWN, f"the canary cannot tell with {label}: {reading.message}", tried)
         finding = Finding(PinStatus.NEEDED, f"the canary fails with {label}: {reading.message}", tried)
         if question.holds_back and unpinned and unpinned.version != newest.version:  # the newest might have passed
-            return self.with_blocker(replace(finding, status=PinStatus.UNKNOWN), [newest])
+            return self.with_blocker(replace(finding, status=PinStatus.UNKNOWN, fails_as_far_as_it_goes=True), [newest])
         return finding
 
     def with_blocker(self, finding: Finding, wishes: Sequence[Package]) -> Finding:

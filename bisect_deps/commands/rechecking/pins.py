@@ -28,6 +28,15 @@ class PinInFile:
     def packages(self) -> tuple[str, ...]:
         return self.record.package, *self.record.companions
 
+    @property
+    def limited(self) -> tuple[str, ...]:
+        """The packages that the pin's own entries limit."""
+        return tuple(dict.fromkeys(limit.name for limit in self.record.pins)) or self.packages
+
+    @property
+    def place(self) -> tuple[Path, int, str]:
+        return self.path.resolve(), self.line, self.record.package
+
 
 @dataclass(frozen=True)
 class Setting:

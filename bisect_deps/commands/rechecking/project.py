@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bisect_deps.commands.rechecking.additions import Additions
+from bisect_deps.commands.rechecking.computed import lines_for_extras, lists_read_by, with_fresh_metadata
 from bisect_deps.commands.rechecking.pins import PinInFile
 from bisect_deps.index.resolving import Unresolvable
 from bisect_deps.model.packages import Key, Mix, Package
@@ -27,23 +29,41 @@ class Project:
     roots: Sequence[Path]
     edits: Edits = field(default_factory=Edits)
     lifted: dict[Key, Package | None] = field(default_factory=dict)  # what those pins were holding back
-    locks: Mapping[Path, bytes] = field(default_factory=dict)  # regenerated without them
+    locks: dict[Path, bytes] = field(default_factory=dict)  # regenerated without them
+    additions: Additions = field(default_factory=Additions)
+
+    def having(self, additions: Additions) -> Project:
+        """Return the project as one canary needs it. The two share their edits."""
+        return replace(self, additions=additions)
+
+    @property
+    def files(self) -> list[Path]:
+        """All that have a say in what is installed, but for those that they include."""
+        installed_from = [*self.roots, *self.additions.files]
+        return [*installed_from, *lists_read_by(installed_from)]
 
     @property
     def editors(self) -> list[Editor]:
-        return self.edits.with_includes(self.roots)
+        return self.edits.with_includes(self.files)
 
     def resolve(self, checker: Checker, edits: Edits | None = None, upgrade: Collection[str] = ()) -> Resolution:
         """Resolve the files as they stand, or as `edits` has them. A lock's versions stay unless they are upgraded."""
         edits = edits or self.edits
         entries = [entry for editor in self.editors for entry in editor.entries() if not entry.for_builds]
         only_constrains = all(entry.is_constraint for entry in entries)
+        files = [*self.additions.files, *self.roots]  # where they are separate installs, the later one wins
+        target = replace(checker.target, extras=(*checker.target.extras, *self.additions.extras))
+        also = {*self.additions.lines, *lines_for_extras(files, edits, target)}
+        if only_constrains:
+            also |= {entry.name for entry in entries}
         request = Request(
-            edits,
-            self.roots,
+            with_fresh_metadata(files, edits),
+            files,
             prefer=self._locked(checker),
             upgrade=sorted({*upgrade, *(key.name for key in self.lifted if not key.builds)}),
-            also=sorted({entry.name for entry in entries}) if only_constrains else (),
+            also=sorted(also),
+            extras=self.additions.extras,
+            groups=self.additions.groups,
             together=True,
         )
         return checker.resolve(request)
@@ -66,7 +86,7 @@ class Project:
                     raise_floor(editor, entry, consumer.version)
 
     def _locked(self, checker: Checker) -> Mix:
-        for root in self.roots:
+        for root in *self.roots, *self.additions.files:
             for lock, _ in locks_beside(root):
                 return read_side(str(lock), checker.target).mix
         return Mix(frozenset())
@@ -101,7 +121,7 @@ class ResolvingUnpinner:
         edits = self.project.edits.copy()
         if pin.by_hand:
             undo.loosen(edits.open(pin.path), pin.record.package, applies, self.newest)
-        for editor in edits.with_includes(self.project.roots):
+        for editor in edits.with_includes(self.project.files):
             if not pin.by_hand and find_pin(editor, pin.record.package):
                 undo.take_out(editor, pin.record.package, applies)
             if not pin.by_hand or editor is edits.open(pin.path):

@@ -6,13 +6,15 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import check_for, lay_groundwork, open_checker, open_trials
+from bisect_deps.commands.rechecking.additions import Additions, named_additions, tools_to_add, with_own_requirements
 from bisect_deps.commands.rechecking.environment import key_of, need_of, with_build_tool, with_pins
 from bisect_deps.commands.rechecking.pins import PinInFile
 from bisect_deps.commands.rechecking.project import Project, ResolvingUnpinner, mix_of
+from bisect_deps.commands.rechecking.shortfalls import ran_outside, shortfall
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
@@ -32,6 +34,8 @@ from bisect_deps.search.judges.suite import SuiteJudge
 from bisect_deps.search.problem import Problem
 from bisect_deps.search.recheck import Finding, FittingUnpinner, Question, Unpinner, examine, newest_release
 from bisect_deps.search.tester import Tester
+from bisect_deps.sides.finding.locks import project_folder
+from bisect_deps.sides.finding.own_requirements import OwnRequirements, own_requirements
 from bisect_deps.sides.localising import with_project
 from bisect_deps.sides.pythons import choose_pythons
 from bisect_deps.trials.remote import LOCK_VARIABLE
@@ -40,11 +44,22 @@ from bisect_deps.trials.runners.sources import source_of
 
 class Review:
     def __init__(
-        self, invocation: Invocation, project: Project, pins: Sequence[PinInFile], threshold: Threshold | None
+        self,
+        invocation: Invocation,
+        project: Project,
+        pins: Sequence[PinInFile],
+        threshold: Threshold | None,
+        *,
+        fell_short: bool = False,
     ) -> None:
+        """`fell_short` says that an earlier review's trials lacked something that the canary needs."""
         options = self._options = invocation.options
         self._announcer = invocation.announcer
         self._project = project
+        if not options.env:
+            self._project = project.having(named_additions(options, project.roots, self._announcer))
+        self._may_add_more = not options.env
+        self.falls_short = False  # a trial lacked something, which the project's own requirements may supply
         self._pins = pins
         self._make_judge = _judge_for(options, threshold)
         pythons = choose_pythons(invocation.uv, options)
@@ -52,7 +67,12 @@ class Review:
         self._groundwork = lay_groundwork(invocation, check_for(options), pythons, purpose)
         self._checker = open_checker(invocation, self._groundwork)
         self._applies = self._checker.target.applies
+        if fell_short:
+            self._add_own_requirements("the files alone are not enough for the canary")
         snapshot = self._first_snapshot()
+        if tools := self._tools_to_add(snapshot):
+            self._add_own_requirements(f"the canary calls {', '.join(tools)}, which the files do not install")
+            snapshot = self._first_snapshot()
         self._start = replace(snapshot.mix, wheel_libs=not options.no_wheel_libs)
         invocation.redactor.exempt(word for package in snapshot.packages for word in (package.name, package.version))
         searched = frozenset(name for pin in pins for name in pin.packages)
@@ -91,6 +111,7 @@ class Review:
         if pin.by_hand and need_of(entries[0]).is_met_by(newest):
             return None
         if not start.get(question.pinned.key) and not options.env:
+            self._mind_shortfall()
             reason = f"the files install no {question.pinned.name} here; name its extra or group, or give --env"
             return Finding(PinStatus.UNKNOWN, reason)
 
@@ -112,10 +133,46 @@ class Review:
         if not options.env and not record.for_builds:
             unpinner = ResolvingUnpinner(self._project, self._checker, pin, question, newest.version)
         finding = examine(tester, catalogue, question, unpinner)
+        finding = self._with_shortfall(finding, tester, control)
         self._note_tests_set_aside(tester.judge.verdict(control))
         if finding.status is PinStatus.REMOVABLE:
             self._take_out(pin, finding, control, _to_keep_out(pin, finding, question, catalogue))
         return finding
+
+    def _with_shortfall(self, finding: Finding, tester: Tester, control: Mix) -> Finding:
+        """Add what the trial lacked to a finding that decides nothing. Nor does a pass outside the trial decide."""
+        seen, reading = self._trials.scheduler.log.last(control), tester.judge.verdict(control)
+        if not seen or not reading or finding.status is PinStatus.NEEDED or finding.still_bad:
+            return finding
+        if reading.verdict is Verdict.PASS and not ran_outside(seen):
+            return finding
+        lack = shortfall(seen, reading.message or "")
+        if not lack:
+            return finding
+        self._mind_shortfall()
+        return Finding(PinStatus.UNKNOWN, f"{finding.reason}; {lack}", finding.tried)
+
+    @cached_property
+    def _own(self) -> OwnRequirements:
+        return own_requirements(project_folder(self._options), self._options)
+
+    @property
+    def _with_own(self) -> Additions:
+        return with_own_requirements(self._project.additions, self._own, self._project.roots)
+
+    def _mind_shortfall(self) -> None:
+        self.falls_short = self._may_add_more and self._with_own != self._project.additions
+
+    def _tools_to_add(self, snapshot: Snapshot) -> list[str]:
+        if not self._may_add_more:
+            return []
+        installed = {package.name for package in snapshot.packages} | set(self._groundwork.store.base.packages)
+        return tools_to_add(self._groundwork.check.command, self._own, installed)
+
+    def _add_own_requirements(self, why: str) -> None:
+        self._project = self._project.having(self._with_own)
+        self._may_add_more = False
+        self._announcer.note(f"{why}, so these are installed too: {self._own.description}")
 
     def _note_tests_set_aside(self, as_pinned: Reading | None) -> None:
         if as_pinned and as_pinned.verdict is Verdict.PASS and as_pinned.tests and as_pinned.tests.failed:
@@ -134,7 +191,9 @@ class Review:
             snapshot = Snapshot("the files", tuple(resolution.packages.values()))
         built = [str(editor.path.parent) for editor in self._project.editors if editor.builds_a_package]
         has_project = any(package.is_local for package in snapshot.packages)
-        folder = options.project or (built[0] if built and not has_project and not options.env else None)
+        folder = options.project or self._project.additions.project
+        if not folder and built and not has_project and not options.env:
+            folder = built[0]
         return with_project(snapshot, folder, self._groundwork.store.base, self._announcer)
 
     def _environment(self, pin: PinInFile) -> Mix:
@@ -151,9 +210,8 @@ class Review:
     def _entries_of(self, pin: PinInFile) -> list[Entry]:
         """Return the first entry for each package that the pin limits."""
         editor = self._project.edits.open(pin.path)
-        names = dict.fromkeys(limit.name for limit in pin.record.pins) or pin.packages
         entries = []
-        for name in names:
+        for name in pin.limited:
             own = entries_for(editor, name, self._applies, for_builds=pin.record.for_builds)
             entries += [entry for entry in own if entry.requirement.specifier or entry.requirement.url][:1]
         return entries
@@ -218,7 +276,7 @@ class Review:
         self._project.take_out(pin, finding, self._applies, keep_out)
         self._project.lifted.update({change.key: change.bad for change in control.changes_to(finding.passing)})
         if self._options.relock:
-            self._project.locks = self._project.resolve(self._checker).locks
+            self._project.locks.update(self._project.resolve(self._checker).locks)
 
 
 def _to_keep_out(pin: PinInFile, finding: Finding, question: Question, catalogue: Catalogue) -> list[str]:
