@@ -45,6 +45,7 @@ def lib(index):
     index.release("checker", "1.0")
 
 
+@pytest.mark.slow
 def test_a_computed_extra_is_installed_for_a_pin_in_a_file_that_the_build_reads(lib, project):
     tree = source_tree("mine", "1", "")
     project.write("pyproject.toml", tree["pyproject.toml"])
@@ -58,6 +59,7 @@ def test_a_computed_extra_is_installed_for_a_pin_in_a_file_that_the_build_reads(
     assert result.notes[0] == "found pins in requirements/install.pip"
 
 
+@pytest.mark.slow
 def test_a_recorded_group_is_installed_for_a_pin_outside_the_project_file(lib, project):
     project.write("pyproject.toml", '[dependency-groups]\nqa = ["checker"]\n')
     project.write("requirements.in", pin("lib", python("import checker, lib"), group=("qa",)))
@@ -71,6 +73,7 @@ def test_a_recorded_group_is_installed_for_a_pin_outside_the_project_file(lib, p
         (python("import checker, lib"), "the files alone are not enough for the canary", 3),
     ],
 )
+@pytest.mark.slow
 def test_the_test_requirements_are_found_where_none_are_recorded(index, project, canary, why, runs):
     index.releases("lib", "1.0 2.0", breaks="2.0")
     index.release("checker", "1.0", files={"checker/__main__.py": ""})
@@ -118,6 +121,7 @@ def test_what_a_trial_lacked(seen, message, said):
     assert lack.startswith(said) if said else lack is None
 
 
+@pytest.mark.slow
 def test_a_pin_behind_a_needed_pin_is_needed_if_what_can_be_installed_fails(index, project):
     index.releases("base", "1.0 2.0", breaks="2.0")
     index.releases("lib", "1.0 2.0", breaks="2.0")

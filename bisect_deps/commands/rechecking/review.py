@@ -154,7 +154,10 @@ class Review:
 
     @cached_property
     def _own(self) -> OwnRequirements:
-        return own_requirements(project_folder(self._options), self._options)
+        try:
+            return own_requirements(project_folder(self._options), self._options)
+        except BisectError:  # a file that nobody named need not be readable
+            return OwnRequirements(None, (), ())
 
     @property
     def _with_own(self) -> Additions:
