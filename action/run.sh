@@ -27,7 +27,7 @@ case ${INPUT_COMMAND:-bisect} in
     ;;
   recheck)
     words=(recheck)
-    add_lines "${INPUT_FILES:?files is required}"
+    add_lines "${INPUT_FILES:-}"
     ;;
   *)
     echo "command must be bisect, upgrade, recheck or open-pull-request" >&2

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,16 +9,17 @@ from functools import cached_property, partial
 from bisect_deps.commands.parts.invocation import Invocation
 from bisect_deps.commands.parts.trials import check_for, lay_groundwork, open_checker, open_trials
 from bisect_deps.commands.rechecking.additions import Additions, named_additions, tools_to_add, with_own_requirements
+from bisect_deps.commands.rechecking.bad_releases import first_bad_of, to_keep_out
 from bisect_deps.commands.rechecking.environment import key_of, need_of, with_build_tool, with_pins
 from bisect_deps.commands.rechecking.pins import PinInFile
 from bisect_deps.commands.rechecking.project import Project, ResolvingUnpinner, mix_of
 from bisect_deps.commands.rechecking.shortfalls import ran_outside, shortfall
+from bisect_deps.commands.rechecking.usage import doubt_from_afar, is_used
 from bisect_deps.installs.clashes import KnownSide
 from bisect_deps.model.errors import BisectError
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import ChangeKind, Key, Mix, Need, Package, normalise, parse_version
+from bisect_deps.model.packages import ChangeKind, Key, Mix, normalise
 from bisect_deps.model.readings import Reading, Threshold, Verdict
-from bisect_deps.model.releases import newer_than
 from bisect_deps.model.results import PinStatus
 from bisect_deps.model.sides import Sides
 from bisect_deps.model.snapshots import Snapshot
@@ -38,8 +37,6 @@ from bisect_deps.sides.finding.locks import project_folder
 from bisect_deps.sides.finding.own_requirements import OwnRequirements, own_requirements
 from bisect_deps.sides.localising import with_project
 from bisect_deps.sides.pythons import choose_pythons
-from bisect_deps.trials.remote import LOCK_VARIABLE
-from bisect_deps.trials.runners.sources import source_of
 
 
 class Review:
@@ -91,14 +88,10 @@ class Review:
         options, record = self._options, pin.record
         entries = self._entries_of(pin)
         if not entries:
-            return (
-                None
-                if pin.by_hand
-                else Finding(
-                    PinStatus.UNKNOWN,
-                    "the comment is there, but its pin is not; delete the comment, or put the pin back",
-                )
-            )
+            if pin.by_hand:
+                return None
+            reason = "the comment is there, but its pin is not; delete the comment, or put the pin back"
+            return Finding(PinStatus.UNKNOWN, reason)
         start = self._environment(pin)
         problem = Problem(Sides(start, start), options.declared_groups, options.held)
         catalogue = Catalogue(problem, self._trials.library)
@@ -122,7 +115,7 @@ class Review:
         scheduler = self._trials.scheduler
         tester = Tester(scheduler, self._make_judge(Sides.around(control, "as pinned"), scheduler.log))
         if options.remote:
-            if doubt := self._doubt_from_afar(pin, control):
+            if doubt := doubt_from_afar(pin, self._groundwork.check, self._trials.planner.contents(control)):
                 return Finding(PinStatus.UNKNOWN, f"{doubt}, so a pass would say nothing")
         elif pin.by_hand and tester.verdict(control) is Verdict.PASS and not self._is_used(record.package, control):
             return Finding(
@@ -136,7 +129,7 @@ class Review:
         finding = self._with_shortfall(finding, tester, control)
         self._note_tests_set_aside(tester.judge.verdict(control))
         if finding.status is PinStatus.REMOVABLE:
-            self._take_out(pin, finding, control, _to_keep_out(pin, finding, question, catalogue))
+            self._take_out(pin, finding, control, to_keep_out(pin, finding, question, catalogue))
         return finding
 
     def _with_shortfall(self, finding: Finding, tester: Tester, control: Mix) -> Finding:
@@ -224,14 +217,14 @@ class Review:
         pinned = control.by_key[key_of(lead, record.consumer)]
         consumer = normalise(self._options.needed_by or record.consumer or "")
         ours = [other for other in self._pins if not other.by_hand]
-        others_first_bad = [_first_bad(other, control) for other in ours if other is not pin]
+        others_first_bad = [first_bad_of(other, control) for other in ours if other is not pin]
         adds_back = record.change == ChangeKind.REMOVED
         limit = record.pins[0].specifier if record.pins else str(lead.requirement.specifier)
         return Question(
             control=control,
             pinned=pinned,
             limits=tuple(need_of(entry) for entry in self._other_entries(pin, consumer)),
-            first_bad=_first_bad(pin, control),
+            first_bad=first_bad_of(pin, control),
             consumer=control.named(consumer),
             consumer_version=record.consumer_version if consumer == record.consumer else None,
             consumer_may_move=not any(consumer == other.record.package for other in ours),
@@ -250,29 +243,9 @@ class Review:
                     found.append(entry)
         return found
 
-    def _doubt_from_afar(self, pin: PinInFile, control: Mix) -> str | None:
-        """Say why a remote canary may not test the pin. Its imports cannot be seen, so its text has to do."""
-        source = source_of(self._groundwork.check)
-        if LOCK_VARIABLE not in source:
-            return f"the canary does not mention ${LOCK_VARIABLE}"
-        name = pin.record.package
-        contents = self._trials.planner.contents(control).get(name)
-        if pin.by_hand and contents:
-            names = [name, *contents.main_modules]
-            if not any(re.search(rf"\b{re.escape(each)}\b", source) for each in names):
-                return f"the remote canary does not mention {name}"
-        return None
-
     def _is_used(self, name: str, control: Mix) -> bool:
-        """Whether the control's run may have used the package: it imported it, or started one of its programs."""
-        seen = self._trials.scheduler.log.last(control)
-        contents = self._trials.planner.contents(control).get(name)
-        if not seen or not contents or name in (seen.loaded or ()):
-            return True
-        programs = {path.rpartition("/")[2] for path in contents.files if "/bin/" in path and path.startswith("..")}
-        words = shlex.shlex(self._groundwork.check.command, punctuation_chars=True)
-        words.quotes = ""  # which may not balance
-        return not programs.isdisjoint(words)
+        installed, seen = self._trials.planner.contents(control), self._trials.scheduler.log.last(control)
+        return is_used(name, self._groundwork.check, installed, seen)
 
     def _take_out(self, pin: PinInFile, finding: Finding, control: Mix, keep_out: Sequence[str]) -> None:
         assert finding.passing
@@ -280,29 +253,6 @@ class Review:
         self._project.lifted.update({change.key: change.bad for change in control.changes_to(finding.passing)})
         if self._options.relock:
             self._project.locks.update(self._project.resolve(self._checker).locks)
-
-
-def _to_keep_out(pin: PinInFile, finding: Finding, question: Question, catalogue: Catalogue) -> list[str]:
-    """Return the releases that stay excluded: those known to be bad, and all between the first and a floor."""
-    if not finding.still_bad:
-        return []
-    record = pin.record
-    versions = record.bad_releases
-    if question.first_bad and not question.holds_back:
-        limits = [Need(limit.name, limit.specifier) for limit in record.pins if limit.name == record.package]
-        for release in reversed(newer_than(catalogue.releases(question.first_bad), question.first_bad)):
-            if not all(limit.is_met_by(release.package) for limit in limits):
-                versions.append(release.package.version)
-    return [version for version in dict.fromkeys(versions) if version != finding.tried]
-
-
-def _first_bad(pin: PinInFile, control: Mix) -> Package | None:
-    record = pin.record
-    if not record.first_bad or not parse_version(record.first_bad):
-        return None
-    key = Key(record.package, (record.consumer or "") if record.for_builds else "")
-    # An added culprit is not in the control: its pin is on what brings it in.
-    return (control.get(key) or Package(record.package)).at(record.first_bad)
 
 
 def _judge_for(options: Options, threshold: Threshold | None) -> MakeJudge:
