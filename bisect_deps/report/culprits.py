@@ -42,6 +42,7 @@ class Background:
     project_urls: Sequence[tuple[str, str]]  # each with its label
     page: str | None  # the first bad release's, for people
     used_at: str | None
+    setback_at: str | None  # the project's file and line at which the cause's setback fails
     lost_name: str | None  # what the error says is missing
     consumer_lacks_it: bool  # the consumer is too old to have that name, and does not use it
     tests: list[str]
@@ -69,9 +70,9 @@ def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background
     return replace(
         culprit,
         remove_when=advice.removal_condition(
-            culprit, remedy, background.lost_name, consumer_lacks_it=background.consumer_lacks_it
+            culprit, remedy, background.lost_name, background.setback_at, consumer_lacks_it=background.consumer_lacks_it
         ),
-        advice=advice.advice_for(culprit, remedy),
+        advice=advice.advice_for(culprit, remedy) or advice.advice_on_setback(cause.setback, background.setback_at),
         looser_pins=looser_pins(culprit, remedy, background.releases),
     )
 

@@ -29,6 +29,15 @@ class Edge:
 
 
 @dataclass(frozen=True)
+class Setback:
+    """A newer release of the consumer that gets past a cause's failure, only for the canary to fail in another way."""
+
+    consumer: Package
+    mix: Mix  # in which it ran
+    failure: Signature
+
+
+@dataclass(frozen=True)
 class Cause:
     """An edge that crosses one lockstep group, and no release that could be tested."""
 
@@ -42,6 +51,7 @@ class Cause:
     tests: tuple[str, ...] = ()  # those that it breaks, where each test's outcome is on record
     otherwise: tuple[Mix, ...] = ()  # those that hold one of `untested` and fail in another way, in the same order
     behind_it: tuple[Cause, ...] = ()  # causes that require this one, so that their edges start at its failure
+    setback: Setback | None = None  # met in the search for a way forward
 
     @property
     def change(self) -> Change:

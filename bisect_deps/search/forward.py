@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from bisect_deps.model.observations import Stage
 from bisect_deps.model.packages import Change, Mix, Package, Release
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import newer_than
-from bisect_deps.search.answers import Cause
+from bisect_deps.search.answers import Cause, Setback
 from bisect_deps.search.catalogue import Catalogue
 from bisect_deps.search.fitting import fit
 from bisect_deps.search.sources import Sources
@@ -17,23 +18,29 @@ from bisect_deps.search.tester import Tester
 TRIES = 3  # releases to fetch, in search of one that accepts the culprit
 
 
+@dataclass(frozen=True)
+class WayForward:
+    moves: tuple[Change, ...] = ()  # those that were seen to pass, the consumer's own first
+    setback: Setback | None = None  # only where there are no moves
+
+
 def find_way_forward(
     tester: Tester, catalogue: Catalogue, sources: Sources, cause: Cause, background: Mix
-) -> tuple[Change, ...]:
-    """Return the moves to the oldest release of the consumer that was seen to pass, its own first.
+) -> WayForward:
+    """Look for the oldest release of the consumer that passes.
 
     The background is BAD with the other causes remedied. Unless the user asks for the way forward, this costs one run
     if the consumer's files show a release that has adapted, and none if they do not.
     """
     problem = catalogue.problem
     if problem.quick or cause.key.builds or background.get(cause.key) != problem.sides.bad.get(cause.key):
-        return ()
+        return WayForward()
     failing = cause.edge.failing
     if tester.known(background, cause.signature) is Verdict.FAIL:
         failing = background  # its traceback goes through BAD's own release of the consumer
     consumer = background.named(problem.needed_by or _blamed_consumer(sources, cause, failing))
     if not consumer or consumer.name in problem.held or consumer.key == cause.key:
-        return ()
+        return WayForward()
     newer = newer_than(catalogue.suggestible(consumer), consumer)[::-1]
     upgrades = _Upgrades(tester, catalogue, sources, cause, background, [release.package for release in newer])
 
@@ -44,10 +51,12 @@ def find_way_forward(
         if adapted is not None:
             guess = upgrades.first_that_fits(range(upgrades.releases.index(wheels[adapted - 1]), len(newer)))
     if guess is not None and upgrades.passes(guess):
-        return upgrades.moves_to(guess)
-    if problem.asks_for_forward:
-        return _by_runs(upgrades, failed=guess)
-    return ()
+        return WayForward(upgrades.moves_to(guess))
+    if problem.asks_for_forward and (moves := _by_runs(upgrades, failed=guess)):
+        return WayForward(moves)
+    if guess is None:
+        return WayForward()
+    return WayForward(setback=upgrades.setback_at(guess))
 
 
 def _blamed_consumer(sources: Sources, cause: Cause, failing: Mix) -> str:
@@ -88,6 +97,17 @@ class _Upgrades:
             return False
         self.sources.listener.progress(0, 1)
         return self.tester.verdict(mix) is Verdict.PASS
+
+    def setback_at(self, position: int) -> Setback | None:
+        """Return the other failure of a release that has run, if the cause's own is gone."""
+        mix = self.mix_at(position)
+        assert mix
+        reading = self.tester.judge.verdict(mix)
+        if not reading or not reading.signature or reading.signature.stage is not Stage.CANARY:
+            return None
+        if self.tester.known(mix, self.cause.signature) not in (Verdict.OTHER_FAILURE, Verdict.PASS):
+            return None
+        return Setback(self.releases[position], mix, reading.signature)
 
     def moves_to(self, position: int) -> tuple[Change, ...]:
         mix = self.mix_at(position)

@@ -58,7 +58,8 @@ def prescribe(
         )
         if not lean or catalogue.problem.asks_for_forward:
             background = _with_other_remedies(bad, cause, moves)
-            remedy = replace(remedy, forward=find_way_forward(tester, catalogue, sources, cause, background))
+            way = find_way_forward(tester, catalogue, sources, cause, background)
+            remedy = replace(remedy, forward=way.moves, cause=replace(cause, setback=way.setback))
         remedies.append(remedy)
     return remedies, fixed if is_verified else None
 

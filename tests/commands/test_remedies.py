@@ -4,6 +4,7 @@ import pytest
 
 from bisect_deps.index.uv import Uv
 from bisect_deps.model.results import Forward, MetricShift
+from bisect_deps.report import fixes
 from tests.project import python, silently_fails_if
 
 RUN_APP = python("import app; app.run()")
@@ -58,6 +59,23 @@ def test_the_way_forward_takes_one_run_and_accepts_the_culprit(index, project):
     (culprit,) = result.culprits
     assert (culprit.forward, culprit.pin, result.canary_runs) == (Forward("app", "1.3"), ["lib==1.0"], 3)
     assert culprit.remove_when == "app is at 1.3 or later, or the canary passes with lib>=2.0"
+
+
+def test_a_way_forward_that_ends_in_another_failure_is_told_and_not_promised(index, project):
+    lib_drops_a_name(index)
+    index.release("app", "1.0", "import lib\ndef run(): lib.old()", needs=["lib"])
+    index.release("app", "1.1", "import lib\ndef run(): lib.new()", needs=["lib"])
+    project.write("mine.py", "import app, lib\napp.run()\nassert 'old' in vars(lib), 'too new'\n")
+    project.locks("app==1.0 lib==1.0", "app==1.0 lib==2.0")
+    result = project.bisect("python mine.py")
+    (culprit,) = result.culprits
+    assert (culprit.forward, result.canary_runs, fixes.advice(result)) == (None, 3, [])
+    assert culprit.remove_when == (
+        "the canary passes with lib>=2.0 (app 1.1 is not enough: the canary then fails at mine.py:3)"
+    )
+    assert list(fixes.ways_forward(result)) == [
+        "app 1.1 gets past this error, but then the canary fails with AssertionError: too new, at mine.py:3."
+    ]
 
 
 def test_a_way_forward_that_the_files_hide_costs_runs_only_on_request(index, project):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bisect_deps.commands.parts.project_urls import project_urls
 from bisect_deps.commands.parts.release_pages import release_page
-from bisect_deps.evidence.failures import failed_tests
+from bisect_deps.evidence.failures import Frame, failed_tests
 from bisect_deps.evidence.names import PACKAGES_FOLDER
 from bisect_deps.evidence.runs import FailedRun
 from bisect_deps.index.releases import Releases
@@ -17,12 +17,12 @@ from bisect_deps.installs.metadata import Requirements
 from bisect_deps.installs.store import Store
 from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
-from bisect_deps.model.packages import Change, ChangeKind, Key, Release, normalise
+from bisect_deps.model.packages import Change, ChangeKind, Key, Mix, Release, normalise
 from bisect_deps.model.releases import release_of
 from bisect_deps.model.results import Consumer
 from bisect_deps.model.sides import Sides
 from bisect_deps.report.culprits import Background
-from bisect_deps.search.answers import Cause
+from bisect_deps.search.answers import Cause, Setback
 from bisect_deps.trials.run_evidence import RunEvidence
 
 
@@ -57,6 +57,7 @@ class Backgrounds:
             project_urls=project_urls(cause.change.either, self.store),
             page=release_page(cause.change.bad, self.releases) if cause.change.bad else None,
             used_at=self._used_at(cause),
+            setback_at=self._setback_at(cause.setback) if cause.setback else None,
             lost_name=next(iter(failed.terms.missing), None),
             consumer_lacks_it=bool(consumer and failed.asks_too_much_of(consumer.package)),
             tests=list(cause.tests) or failed_tests(failed.output),
@@ -98,9 +99,19 @@ class Backgrounds:
         failed = self.evidence.failed_run(cause.edge.failing, cause.signature)
         if failed.only_an_assertion_failed(cause.names) or _cannot_import_itself(failed, cause.names):
             return None
+        return self._place_in_project(frame, failed, cause.edge.failing)
+
+    def _setback_at(self, setback: Setback) -> str | None:
+        """Return the project's last line on the way to the setback's error."""
+        failed = self.evidence.failed_run(setback.mix, setback.failure)
+        frames = [frame for frame in failed.chain[-1].frames if frame.file.endswith(".py")]
+        places = (self._place_in_project(frame, failed, setback.mix) for frame in reversed(frames))
+        return next(filter(None, places), None)
+
+    def _place_in_project(self, frame: Frame, failed: FailedRun, mix: Mix) -> str | None:
         paths = [Path(frame.file)]
         if file := failed.package_file(frame):
-            owner = cause.edge.failing.named(file.package)
+            owner = mix.named(file.package)
             if not owner or not owner.is_local:
                 return None
             paths = [owner.path / file.path, owner.path / "src" / file.path]  # which the trial had a copy of
