@@ -57,7 +57,7 @@ class FailedRun(RunWithFiles):
 
     @cached_property
     def message(self) -> str:
-        return "\n".join(raised.message for raised in self.chain)
+        return "\n".join(message for raised in self.chain for message in raised.messages)
 
     @cached_property
     def terms(self) -> SearchTerms:

@@ -76,7 +76,7 @@ class Symbol:
 
 def search_terms(chain: Sequence[Raised]) -> SearchTerms:
     """Pick the names and phrases out of the exceptions' messages."""
-    messages = [raised.message for raised in chain]
+    messages = [message for raised in chain for message in raised.messages]
     text = "\n".join(messages)
     return SearchTerms(
         missing=_first_distinct(_NOT_FOUND.findall(text) + _REMOVED.findall(text), _MOST_NAMES),

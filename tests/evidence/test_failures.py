@@ -96,3 +96,21 @@ def test_a_traceback_in_a_box():
 )
 def test_any_output_has_a_signature(lines):
     assert key("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("value", "held"),
+    [
+        ("""<Result TypeError("type 'int' has no len()")>.output""", " (with TypeError: type 'int' has no len())"),
+        (r"Done(stderr='  go()\nKeyError: no size\n').stdout", " (with KeyError: no size)"),
+        (f"<Result OSError('{'long ' * 99}')>.output", f" (with OSError: {'long ' * 29}...)"),
+        ("str(ValueError('word'))", ""),
+        ("<Result okay>.output", ""),
+    ],
+)
+@pytest.mark.parametrize("printed", [traceback("{}") + " {}\n", "___ test_it ___\nE   {}\nE    {}\n"])
+def test_an_exception_among_an_assertions_values_is_told_but_is_no_part_of_the_identity(printed, value, held):
+    assertion = "AssertionError: assert 'word' in ''"
+    signature = key(printed.format(assertion, f"+  where '' = {value}"))
+    assert signature.message == assertion + held
+    assert signature == key(printed.format(assertion, ""))

@@ -30,6 +30,7 @@ class Raised:
     kind: str  # the class, as it was printed
     message: str
     frames: tuple[Frame, ...] = ()  # outermost first
+    held: str = ""  # an exception among a failed assertion's values. It is no part of the failure's identity
 
     @property
     def text(self) -> str:
@@ -40,6 +41,13 @@ class Raised:
         if self.frames and self.frames[-1].line:
             return f"{self.kind} at `{self.frames[-1].line}`"
         return self.kind
+
+    @property
+    def messages(self) -> list[str]:
+        """Its own words, and those of the exception that it holds."""
+        if self.held:
+            return [self.message, self.held.partition(": ")[2]]
+        return [self.message]
 
     @property
     def class_name(self) -> str:

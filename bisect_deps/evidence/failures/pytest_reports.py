@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
+from bisect_deps.evidence.failures.assertions import exception_held
 from bisect_deps.evidence.failures.exceptions import EXCEPTION_LINE, FRAME_LINE, Frame, Raised
 from bisect_deps.evidence.failures.groups import GROUP_HEADING, read_group
 from bisect_deps.evidence.failures.tracebacks import last_traceback_chain
@@ -88,7 +90,9 @@ class _ReportReader:
             kind, message = "AssertionError", text
         else:
             kind, message = "Failed", text
-        self._chains[-1].append(Raised(kind, message, tuple(self._frames)))
+        below = (self._lines[each] for each in range(position + 1, len(self._lines)))
+        held = exception_held(message, takewhile(lambda line: line.startswith("E"), below))
+        self._chains[-1].append(Raised(kind, message, tuple(self._frames), held))
         self._frames = []
         return True
 

@@ -23,6 +23,8 @@ def exception_signature(output: str, usual: Collection[str] = ()) -> Signature |
         return None
     root, last = chain[0], chain[-1]
     message = last.text
+    if last.held:
+        message += f" (with {last.held})"
     if root.text != last.text:
         message += f" (from {root.text})"
     return Signature(FailureKind.EXCEPTION, message, f"{last.steady_text} <- {root.steady_text}")

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
+from bisect_deps.evidence.failures.assertions import exception_held
 from bisect_deps.evidence.failures.exceptions import EXCEPTION_LINE, FRAME_LINE, Frame, Raised
 from bisect_deps.evidence.failures.groups import with_leaves_for_groups
 
@@ -103,7 +105,9 @@ def _read_traceback(lines: Sequence[str], body: int, unprefixed: Callable[[str],
             message = exception["message"] or ""
             if line.endswith(":"):
                 message = f"{message} {_rest_of_message(lines, position + 1, unprefixed)}".strip()
-            return Raised(exception["kind"], message, tuple(frames)), position + 1
+            below = (unprefixed(lines[each]) for each in range(position + 1, len(lines)))
+            held = exception_held(message, takewhile(lambda text: text.startswith((" ", "assert ")), below))
+            return Raised(exception["kind"], message, tuple(frames), held), position + 1
         elif _START_OF_HEADING in line:
             return None, position
     return None, len(lines)
