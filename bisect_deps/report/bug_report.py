@@ -48,8 +48,9 @@ def _evidence(culprit: Culprit, result: Result) -> Iterator[str]:
             "This script is the failing check, with the releases that it needs. It has not been run in this form.\n\n"
             + fenced(culprit.reproducer.rstrip())
         )
-    if culprit.what_changed:
-        yield _likely_cause(culprit.what_changed[0])
+    for hunk in culprit.what_changed[:1]:
+        if culprit.commit or not hunk.is_weak:  # a bystander would send the authors the wrong way
+            yield _likely_cause(hunk)
     if result.command:
         yield f"Found with:\n\n{fenced(result.command)}"
 

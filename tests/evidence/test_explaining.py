@@ -233,3 +233,35 @@ def test_another_setting_in_the_place_of_a_lost_one_is_no_rename():
     code = "class f:\n    def __init__(self, old=True):\n        self.old = old\n"
     found = explained(code, code.replace("old", "verbose"), NO_KEYWORD)
     assert found.hunks and found.moved is None
+
+
+def test_an_exception_that_an_assertion_holds_points_at_the_change():
+    error = (
+        f"""AssertionError: assert 1 == 0\n +  where 1 = <Result ImportError("{NO_NAME.partition(": ")[2]}")>.code"""
+    )
+    (hunk,) = explained("def old(): pass", "", error).hunks
+    assert (hunk.reason, hunk.is_weak) == ("`old` is gone", False)
+
+
+@pytest.mark.parametrize(("condition", "first"), [("mode and size < 0", "`f` raises"), ("mode < 0", "`g` changed")])
+def test_a_raise_that_only_checks_a_new_option_does_not_stand_out(condition, first):
+    old = "def f(size):\n    return size\ndef g():\n    return abs(1)"
+    new = f"def f(size, mode=1):\n    if {condition}:\n        raise OSError\n    return size\ndef g():\n    return 2"
+    hunk = explained(old, new, WRONG, "import lib\nlib.f(lib.g())").hunks[0]
+    assert hunk.reason.startswith(first)
+    assert hunk.is_weak
+
+
+def test_a_lost_name_is_shown_without_the_functions_other_changes():
+    branches = [f"    if name == '{name}':\n        return _{name}\n" for name in ("old", *"abcdefgh")]
+    old = f"def __getattr__(name):\n{''.join(branches)}    raise AttributeError(name)"
+    new = "def __getattr__(name):\n    log(unrelated)\n    raise AttributeError(name)"
+    (hunk,) = explained(old, new, NO_NAME).hunks
+    assert "-    if name == 'old':" in hunk.diff
+    assert "unrelated" not in hunk.diff
+
+
+def test_nothing_that_is_only_near_follows_a_hunk_that_the_error_points_at():
+    old, new = ({CORE: f"class A{base}: pass", "lib/b.py": f"def go(n={len(base)}): pass"} for base in ("(Thread)", ""))
+    hunks = explained(old, new, NO_ATTRIBUTE, "import lib\nlib.go()").hunks
+    assert [(hunk.file, hunk.is_weak) for hunk in hunks] == [(CORE, False)]

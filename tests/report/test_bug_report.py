@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from bisect_deps.model.explanations import Commit, Hunk
+from bisect_deps.model.explanations import ONLY_NEAR, Commit, Hunk
 from bisect_deps.model.packages import Change, ChangeKind, Package
 from bisect_deps.model.results import Culprit, Outcome, Result
 from bisect_deps.report import reproducer
@@ -18,6 +18,12 @@ def test_the_report_has_the_commit_the_script_and_the_best_hunk():
     parts = ["lib 1.1 fails where 1.0 works", "abc, `Thank @you`", "\nimport lib\n", "not proven", "-best", "good bad"]
     assert [part for part in parts if part not in report] == []
     assert "-second" not in report
+
+
+def test_a_weak_hunk_is_reported_only_with_its_commit():
+    culprit = replace(CULPRIT, what_changed=[Hunk("lib/a.py", "-near", f"it changed{ONLY_NEAR}")])
+    assert "-near" not in bug_report(culprit, RESULT)
+    assert "-near" in bug_report(replace(culprit, commit=Commit("abc", "Tidy", None)), RESULT)
 
 
 def test_the_longest_script_stays_whole_and_the_hunk_gives_way():

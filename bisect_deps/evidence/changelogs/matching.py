@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from bisect_deps.evidence.changelogs.entries import Entry, entries_in
@@ -39,10 +39,10 @@ _CLEARS_OUT = re.compile(r"(?:remove|drop)\w* (?:all |previously |long[ -])*depr
 # The interpreter's wording, and words that any sentence may have.
 _EMPTY_WORDS = frozenset(
     """
-    about after also argument arguments attribute been before call called cannot class could does error expected failed
-    file from function have import instead into keyword method missing module more must name named none object only
-    package please positional python required self should some such takes than that their then there these this type
-    unexpected used using value version were when which while will with would your
+    about after also argument arguments assert attribute been before call called cannot class could does error expected
+    failed file from function have import instead into keyword method missing module more must name named none object
+    only package please positional python required self should some such takes than that their then there these this
+    type unexpected used using value version were when which while will with would your
     """.split()  # noqa: SIM905
 )
 
@@ -109,6 +109,7 @@ def _scores(entries: Sequence[Entry], failure: Failure) -> list[float]:
         _share(weight, [name in each.names for each in mentions], scores)
     for stem in sorted(stems):
         _share(_WORD, [stem in each.stems for each in mentions], scores)
+    _add_weak_hunks(failure, weights, mentions, scores)
     lost_a_member = any(member.partition(".")[0] in failure.own_names for member in failure.terms.members)
     for position, entry in enumerate(entries):
         if lost_a_member and _CLEARS_OUT.match(entry.text):
@@ -116,6 +117,19 @@ def _scores(entries: Sequence[Entry], failure: Failure) -> list[float]:
         if _BREAKING.search(f"{entry.heading} {entry.lead} {entry.text}"):
             scores[position] += _SOUNDS_BREAKING
     return scores
+
+
+def _add_weak_hunks(
+    failure: Failure, counted: Collection[str], mentions: Sequence[_Mentions], scores: list[float]
+) -> None:
+    """A weak hunk may be a bystander, so its function counts only in entries that share a rare word with the error."""
+    gains = [0.0] * len(scores)
+    for name, weight in _weights_of_functions(failure.hunks).items():
+        if name not in counted and name not in failure.own_names:
+            _share(weight, [name in each.names for each in mentions], gains)
+    for position, gain in enumerate(gains):
+        if scores[position] >= _WORD:
+            scores[position] += gain
 
 
 def _share(weight: float, is_in_entry: Sequence[bool], scores: list[float]) -> None:
@@ -131,11 +145,16 @@ def _weights_of_names(failure: Failure) -> dict[str, float]:
     in_message = [name for name in _Mentions.of(failure.message[:_MOST_OF_A_MESSAGE]).names if len(name) > 2]
     weights = dict.fromkeys(sorted(in_message), _WORD)
     weights |= dict.fromkeys(filter(_SPELT_AS_CODE.search, sorted(in_message)), _OTHER_NAME)
-    weights |= dict.fromkeys([*failure.terms.subjects, *_changed_functions(failure.hunks)], _OTHER_NAME)
-    weights |= dict.fromkeys(_changed_functions(failure.hunks[:1]), _CHANGED_FUNCTION)
+    weights |= dict.fromkeys(failure.terms.subjects, _OTHER_NAME)
+    weights |= _weights_of_functions([hunk for hunk in failure.hunks if not hunk.is_weak])
     for name in ["__init__", *failure.own_names]:
         weights.pop(name, None)
     return weights | dict.fromkeys(_missing_names(failure), _MISSING_NAME)
+
+
+def _weights_of_functions(hunks: Sequence[Hunk]) -> dict[str, float]:
+    weights = dict.fromkeys(_changed_functions(hunks), _OTHER_NAME)
+    return weights | dict.fromkeys(_changed_functions(hunks[:1]), _CHANGED_FUNCTION)
 
 
 def _missing_names(failure: Failure) -> list[str]:

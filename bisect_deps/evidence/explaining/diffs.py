@@ -21,6 +21,7 @@ LONGEST_LINE = 200
 _MOST_LINES = 36
 _MOST_LINES_COMPARED = 600
 _CONTEXT = 2
+_LINES_BESIDE = 4  # on either side of a line with the focus, where only that is shown
 _DISTANCES = (4, 3, 2, 1, 0)
 _LINES_OF_A_RECORD = 8  # on either side of the telling line of a data file
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
@@ -52,7 +53,8 @@ class _Excerpt(NamedTuple):
         return self.numbers[-1] + 1 if self.numbers else self.start
 
 
-def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
+def diff_of_edit(edit: Edit, focus: Sequence[str], *, only_focus: bool = False) -> str:
+    """With `only_focus`, leave out the definition's changes that lie apart from those which hold the focus."""
     old = _excerpt(edit.old, edit.old_module, edit.new, edit.new_module)
     new = _excerpt(edit.new, edit.new_module, edit.old, edit.old_module)
     if edit.old and edit.new:  # apart, or else a docstring would come between the old heading and the new
@@ -71,7 +73,15 @@ def diff_of_edit(edit: Edit, focus: Sequence[str]) -> str:
         if row.sign != " " and changed_tokens[row.sign].keys() & tokens_in(row.text.partition("# ")[0])
     ]
     real = [index for index in real if not _is_only_wrapped(rows, index)]
+    if only_focus and edit.old and edit.new:
+        real = _beside_focus(rows, real, focus) or real
     return _trimmed(rows, real, focus, edit.either.name)
+
+
+def _beside_focus(rows: Sequence[Row], changed: Sequence[int], focus: Sequence[str]) -> list[int]:
+    holding = [index for index in changed if any(text in rows[index].text for text in focus)]
+    beside = {each for index in holding for each in range(index - _LINES_BESIDE, index + _LINES_BESIDE + 1)}
+    return [index for index in changed if index in beside]
 
 
 def _has_changes(rows: Sequence[Row]) -> bool:

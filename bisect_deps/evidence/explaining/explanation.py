@@ -6,7 +6,7 @@ import gc
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisect_deps.evidence.explaining import (
     data,
@@ -21,11 +21,11 @@ from bisect_deps.evidence.explaining import (
 )
 from bisect_deps.evidence.explaining.deprecations import deprecation_of
 from bisect_deps.evidence.explaining.failure import Failure
-from bisect_deps.evidence.explaining.findings import FAINT, STRONG, Finding
+from bisect_deps.evidence.explaining.findings import FAINT, LIKELY, STRONG, Finding
 from bisect_deps.evidence.explaining.moves import move_of
 from bisect_deps.evidence.explaining.releases import Releases
 from bisect_deps.evidence.listings import Listing, NoFiles
-from bisect_deps.model.explanations import Hunk, Moved
+from bisect_deps.model.explanations import ONLY_NEAR, Hunk, Moved
 
 Rule = Callable[[Failure, Releases], Iterable[Finding]]
 
@@ -49,6 +49,7 @@ _NEAR: tuple[Rule, ...] = (
     data.opened_files,
     native.changed_libraries,
 )
+_WEAK = (nearby.changes_nearby, nearby.only_changes, data.opened_files, native.changed_libraries)
 _MOST_PACKAGES = 5
 _MOST_HUNKS = 3
 _LEAST_SHARE_OF_THE_BEST = 0.68
@@ -112,7 +113,12 @@ def _is_refused_by_version(failure: Failure, new: Listing) -> bool:
 
 
 def _findings(rules: Sequence[Rule], failure: Failure, packages: Sequence[Releases]) -> dict[Finding, Releases]:
-    return {finding: releases for releases in packages for rule in rules for finding in rule(failure, releases)}
+    return {
+        replace(finding, is_weak=rule in _WEAK): releases
+        for releases in packages
+        for rule in rules
+        for finding in rule(failure, releases)
+    }
 
 
 def _choose(findings: Sequence[Finding]) -> dict[Finding, Hunk]:
@@ -124,6 +130,7 @@ def _choose(findings: Sequence[Finding]) -> dict[Finding, Hunk]:
         return finding.score
 
     left = [finding for finding in findings if finding.score >= FAINT]
+    pointed_at = {(finding.path, finding.edit) for finding in left if not finding.is_weak}
     while left and len(chosen) < _MOST_HUNKS:
         best = max(left, key=worth)
         if chosen and worth(best) < _LEAST_SHARE_OF_THE_BEST * next(iter(chosen)).score:
@@ -131,7 +138,12 @@ def _choose(findings: Sequence[Finding]) -> dict[Finding, Hunk]:
         left = [finding for finding in left if (finding.path, finding.edit) != (best.path, best.edit)]
         diff = best.diff()
         if diff and not any(_changed_lines(diff) <= _changed_lines(hunk.diff) for hunk in chosen.values()):
-            chosen[best] = Hunk(best.path, diff, best.reason)
+            reason = best.reason
+            if (best.path, best.edit) not in pointed_at:
+                reason += ONLY_NEAR
+            chosen[best] = Hunk(best.path, diff, reason)
+            if not best.is_weak and best.score >= LIKELY:  # whatever is only near would be filler
+                left = [finding for finding in left if not finding.is_weak]
     return chosen
 
 

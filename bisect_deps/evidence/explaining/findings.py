@@ -24,8 +24,10 @@ class Finding:
     diff: Callable[[], str]  # worked out only for the few that are shown
     edit: Edit | None = None  # None for a whole file, data or native code
     missing: str = ""  # the name that the failure misses, if this is its loss
+    is_weak: bool = False  # it is only near the failure
 
 
 def found_in(edit: Edit, score: float, reason: str, *focus: str, missing: str = "") -> Finding:
     """Return a finding about a definition. Its diff leads with a line that holds the most of `focus`."""
-    return Finding(edit.path, score, reason, partial(diff_of_edit, edit, focus), edit, missing)
+    diff = partial(diff_of_edit, edit, focus, only_focus=bool(missing))
+    return Finding(edit.path, score, reason, diff, edit, missing)

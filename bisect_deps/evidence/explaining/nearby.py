@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from bisect_deps.evidence.explaining.definitions import Kind
 from bisect_deps.evidence.explaining.failure import Failure, words_of
 from bisect_deps.evidence.explaining.findings import FAINT, STRONG, Finding, found_in
+from bisect_deps.evidence.explaining.new_options import only_takes_new_options
 from bisect_deps.evidence.explaining.reach import Near, Reach
 from bisect_deps.evidence.explaining.releases import Edit, Releases, is_noise
 
@@ -25,6 +26,7 @@ _FOR_BEING_CALLED = 10  # by the canary itself
 _WORDS_OF_A_SMALL_CHANGE = 15
 _WEIGHT_OF_NEW_CODE = 0.9
 _WEIGHT_OF_MOVED_CODE = 0.5
+_WEIGHT_OF_NEW_OPTIONS = 0.5
 _FEW_EDITS = 6
 
 
@@ -49,6 +51,8 @@ def changes_nearby(failure: Failure, releases: Releases) -> Iterator[Finding]:
         score *= near.nearness**0.35
         if not edit.old:
             score *= _WEIGHT_OF_MOVED_CODE if _has_moved(edit, releases) else _WEIGHT_OF_NEW_CODE
+        if only_takes_new_options(edit):
+            score *= _WEIGHT_OF_NEW_OPTIONS
         reason = f"`{edit.either.name}` {what}, and {_how_near(near)}"
         yield found_in(edit, min(score, STRONG - 1), reason, *focus, *sorted(shared[edit]))
 
@@ -85,6 +89,8 @@ def _what_changed(edit: Edit, failure: Failure) -> tuple[str, list[str]]:
                 return f"has another default for `{name}`", [f"{name}=", f"{name}:", f"{name} ="]
     if edit.lost_a_deprecation and not failure.is_silent:  # an old form is mostly refused, and not misread
         return "dropped something deprecated", ["warn", "deprecated"]
+    if only_takes_new_options(edit):
+        return "takes a new option", []
     is_small = len(_changed_words(edit)) <= 2 * _WORDS_OF_A_SMALL_CHANGE
     if "raise" in edit.gained and is_small and failure.is_silent:  # else the traceback would lead to it
         return "raises in a new place", ["raise "]
