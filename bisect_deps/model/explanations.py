@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-# How the reason ends, where a hunk is ranked only by its nearness to the failure.
-ONLY_NEAR = "; the error does not point at it"
-
 
 def short(commit: str) -> str:
     return commit[:10]
@@ -19,10 +16,7 @@ class Hunk:
     file: str  # relative to site-packages
     diff: str  # a unified diff's hunks, with no file header. For native code and data, what came (+) and went (-)
     reason: str  # why it stands out, as a phrase: "`clean` has another default, and the canary calls it"
-
-    @property
-    def is_weak(self) -> bool:
-        return self.reason.endswith(ONLY_NEAR)
+    is_weak: bool = False  # it is only near the failure, and the error does not point at it
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,16 @@ class Forward:
 
 
 @dataclass(frozen=True)
+class NextFailure:
+    """A newer release of the consumer that gets past the culprit's error, after which the canary fails otherwise."""
+
+    package: str
+    version: str
+    error: str
+    at: str | None  # "file:line" in the user's own code
+
+
+@dataclass(frozen=True)
 class MetricShift:
     """A metric on the two mixes that prove a culprit."""
 
@@ -126,6 +136,7 @@ class Culprit:
     changelog: ChangelogEntry | None = None
     reproducer: str | None = None  # a PEP 723 script
     commit: Commit | None = None
+    next_failure: NextFailure | None = None
 
     @property
     def named_release(self) -> str | None:

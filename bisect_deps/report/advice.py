@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from bisect_deps.model.packages import ChangeKind, Package
 from bisect_deps.model.results import Culprit, PinKind
-from bisect_deps.search.answers import HarmfulClash, Remedy, Setback
-
-# Between the release and the error, in the advice on a setback. The views know that advice by these words.
-GETS_PAST = " gets past this error, but then the canary fails with "
+from bisect_deps.search.answers import HarmfulClash, Remedy
 
 
-def removal_condition(
-    culprit: Culprit, remedy: Remedy, lost_name: str | None, setback_at: str | None, *, consumer_lacks_it: bool
-) -> str:
+def removal_condition(culprit: Culprit, remedy: Remedy, lost_name: str | None, *, consumer_lacks_it: bool) -> str:
     """Complete the sentence "Remove this pin when". `lost_name` is what the error says is missing."""
     name = culprit.package
     cause = remedy.cause
@@ -24,10 +19,9 @@ def removal_condition(
     if culprit.forced_by:
         return f"the resolver no longer goes back to {name} {culprit.bad} without it"
     passes = _canary_passes(culprit, failing)
-    if cause.setback:
-        consumer = cause.setback.consumer
-        place = f"at {setback_at}" if setback_at else "in another way"
-        return f"{passes} ({consumer.name} {consumer.version} is not enough: the canary then fails {place})"
+    if then := culprit.next_failure:
+        place = f"at {then.at}" if then.at else "in another way"
+        return f"{passes} ({then.package} {then.version} is not enough: the canary then fails {place})"
     if cause.first_failing and not culprit.forward:  # to adapt to BAD's error would not be enough
         return passes
     if consumer_lacks_it and culprit.consumer and not culprit.forward:
@@ -84,15 +78,6 @@ def advice_for(culprit: Culprit, remedy: Remedy) -> str | None:
     if not culprit.pin:
         return f"No pin can be suggested: the releases of {name} that pass are yanked. To use one, pin it with ==."
     return None
-
-
-def advice_on_setback(setback: Setback | None, place: str | None) -> str | None:
-    if not setback:
-        return None
-    error = setback.failure.message
-    if place:
-        error += f", at {place}"
-    return f"{setback.consumer.name} {setback.consumer.version}{GETS_PAST}{error}"
 
 
 def advice_for_clash(clash: HarmfulClash) -> str:

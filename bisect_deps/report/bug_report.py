@@ -22,7 +22,7 @@ def is_worth_reporting(culprit: Culprit) -> bool:
 def bug_report(culprit: Culprit, result: Result) -> str:
     """Write the report. Its parts come in the order of their worth, and one that does not fit is left out whole."""
     report = _failure(culprit, result)
-    for part in _evidence(culprit, result):
+    for part in _evidence(culprit):
         if len(longer := f"{report}\n\n{part}") <= LONGEST:
             report = longer
     return report
@@ -40,7 +40,7 @@ def _failure(culprit: Culprit, result: Result) -> str:
     return "\n".join(lines)
 
 
-def _evidence(culprit: Culprit, result: Result) -> Iterator[str]:
+def _evidence(culprit: Culprit) -> Iterator[str]:
     if culprit.commit:
         yield _commit(culprit.commit)
     if culprit.reproducer:
@@ -51,8 +51,8 @@ def _evidence(culprit: Culprit, result: Result) -> Iterator[str]:
     for hunk in culprit.what_changed[:1]:
         if culprit.commit or not hunk.is_weak:  # a bystander would send the authors the wrong way
             yield _likely_cause(hunk)
-    if result.command:
-        yield f"Found with:\n\n{fenced(result.command)}"
+    if culprit.changelog:
+        yield f"This entry of {code(culprit.changelog.file)} seems related: {code(culprit.changelog.text)}"
 
 
 def _commit(commit: Commit) -> str:

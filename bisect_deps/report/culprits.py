@@ -12,14 +12,14 @@ from bisect_deps.model.packages import Change, ChangeKind, Key, Mix, Release
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Verdict
 from bisect_deps.model.releases import release_of
-from bisect_deps.model.results import Consumer, Culprit, ForcedBy, Forward, PinKind, Proof
+from bisect_deps.model.results import Consumer, Culprit, ForcedBy, Forward, NextFailure, PinKind, Proof
 from bisect_deps.redaction import without_login
 from bisect_deps.report import advice
 from bisect_deps.report.looser_pins import looser_pins
 from bisect_deps.report.metrics import metric_shift
 from bisect_deps.report.mixes import describe_mix
 from bisect_deps.report.releases import known_bad_versions, timeline_of
-from bisect_deps.search.answers import Answer, Cause, Edge, Forcing, HarmfulClash, Remedy
+from bisect_deps.search.answers import Answer, Cause, Edge, Forcing, HarmfulClash, Remedy, Setback
 from bisect_deps.search.boundaries import Boundary
 
 # The kinds of link that we show, each with the words by which a project labels it.
@@ -64,15 +64,16 @@ def describe_culprit(remedy: Remedy, pins: Sequence[Pin], background: Background
         proof=_proof(remedy, answer),
         timeline=timeline,
         forward=_forward(remedy),
+        next_failure=_next_failure(cause.setback, background.setback_at),
         forced_by=_forced_by(remedy.forcing),
         metric=metric_shift(background.metric_pattern, cause, answer.judge),
     )
     return replace(
         culprit,
         remove_when=advice.removal_condition(
-            culprit, remedy, background.lost_name, background.setback_at, consumer_lacks_it=background.consumer_lacks_it
+            culprit, remedy, background.lost_name, consumer_lacks_it=background.consumer_lacks_it
         ),
-        advice=advice.advice_for(culprit, remedy) or advice.advice_on_setback(cause.setback, background.setback_at),
+        advice=advice.advice_for(culprit, remedy),
         looser_pins=looser_pins(culprit, remedy, background.releases),
     )
 
@@ -172,6 +173,12 @@ def _forward(remedy: Remedy) -> Forward | None:
     consumer = remedy.forward[0].good
     assert consumer
     return Forward(consumer.name, consumer.version)
+
+
+def _next_failure(setback: Setback | None, place: str | None) -> NextFailure | None:
+    if not setback:
+        return None
+    return NextFailure(setback.consumer.name, setback.consumer.version, setback.failure.message, place)
 
 
 def _other_names(keys: Iterable[Key], cause: Cause) -> list[str]:

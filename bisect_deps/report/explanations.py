@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from bisect_deps.model.explanations import Commit, short
+from bisect_deps.model.explanations import Commit, Hunk, short
 from bisect_deps.model.results import Culprit
 from bisect_deps.report.markup import bullets, code, fenced, link, prose_with_code
 
@@ -25,9 +25,15 @@ def in_markdown(culprit: Culprit) -> Iterator[str]:
     yield f"### {LIKELY_CAUSE} in {code(culprit.package)}"
     yield "This is read from the two releases' files, and is not proven."
     for hunk in culprit.what_changed[:HUNKS_IN_A_PULL_REQUEST]:
-        yield f"{code(hunk.file)}: {prose_with_code(hunk.reason)}"
+        yield f"{code(hunk.file)}: {prose_with_code(reason_for(hunk))}"
         yield fenced(hunk.diff.rstrip("\n"), language="diff")
     yield bullets(list(remarks(culprit, quote=code)))
+
+
+def reason_for(hunk: Hunk) -> str:
+    if hunk.is_weak:
+        return f"{hunk.reason}; the error does not point at it"
+    return hunk.reason
 
 
 def stands_out(culprit: Culprit) -> bool:

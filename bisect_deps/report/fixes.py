@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from bisect_deps.model.results import Culprit, Fix, FixForm, PinKind, Result
-from bisect_deps.report.advice import GETS_PAST
 
 NO_EDIT = "Fix it by hand"
 MOST_MOVES = 12
@@ -71,7 +70,7 @@ def advice(result: Result) -> list[str]:
         culprits = [culprit for culprit in culprits if culprit.pin_kind is not PinKind.BUILD_CONSTRAINT]
     sentences = []
     if not result.fix or result.fix.form is not FixForm.FORWARD:
-        sentences = [culprit.advice for culprit in culprits if culprit.advice and GETS_PAST not in culprit.advice]
+        sentences = [culprit.advice for culprit in culprits if culprit.advice]
     if result.advice:
         sentences.append(result.advice)
     return sentences
@@ -98,9 +97,10 @@ def ways_forward(result: Result, quote: Callable[[str], str] = str) -> Iterator[
             if not is_the_fix and not was_refused(result) and not result.upgrade:  # which refuses --fix forward
                 sentence += f" {quote('--fix forward')} writes that upgrade."
             yield sentence
-        if culprit.advice and GETS_PAST in culprit.advice:
-            consumer, _, error = culprit.advice.partition(GETS_PAST)
-            yield f"{quote(consumer)}{GETS_PAST}{quote(error)}."
+        if then := culprit.next_failure:
+            consumer = quote(f"{then.package} {then.version}")
+            place = f", at {quote(then.at)}" if then.at else ""
+            yield f"{consumer} gets past this error, but then the canary fails with {quote(then.error)}{place}."
         if culprit.used_at:
             yield f"Your code relies on the old behaviour of {quote(culprit.package)} at {quote(culprit.used_at)}."
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from bisect_deps.model.explanations import Commit, short
 from bisect_deps.model.results import Culprit
-from bisect_deps.report.explanations import LIKELY_CAUSE, remarks, stands_out
+from bisect_deps.report.explanations import LIKELY_CAUSE, reason_for, remarks, stands_out
 from bisect_deps.report.styles import blank_line, styled
 from bisect_deps.report.text import counted
 
@@ -28,7 +28,7 @@ def draw_likely_cause(culprit: Culprit) -> Iterator[Text]:
         return
     yield styled(LIKELY_CAUSE, "bold") + styled(" (read from the two releases' files, and not proven)", "dim")
     for hunk in culprit.what_changed[:1]:
-        yield styled(f"  {hunk.file}: {hunk.reason}")
+        yield styled(f"  {hunk.file}: {reason_for(hunk)}")
         lines = hunk.diff.splitlines()
         for line in lines[:MOST_LINES]:
             yield styled(f"    {line}", _DIFF_STYLES.get(line[:1], ""))

@@ -71,7 +71,7 @@ def _result(result: Result) -> Iterator[str]:
         yield _folded("Notes on the search", bullets([prose_with_code(remark) for remark in remarks]))
     for culprit in result.culprits:
         if is_worth_reporting(culprit):
-            yield _folded(f"A bug report for {prose(culprit.package)}", fenced(bug_report(culprit, result)))
+            yield _folded(_title_of_bug_report(culprit), fenced(bug_report(culprit, result)))
 
 
 def _upgrade(upgrade: Upgrade) -> Iterator[str]:
@@ -204,6 +204,13 @@ def _machine(machine: Machine) -> str:
     if machine.driver:
         text += f"; {words.gpu_models(machine)}, driver {machine.driver}, CUDA {machine.cuda}"
     return prose(f"{text}.")
+
+
+def _title_of_bug_report(culprit: Culprit) -> str:
+    title = f"A bug report for {prose(culprit.package)}"
+    if culprit.deprecation:
+        return f"{title}, though it warned of this change, so the code that uses it should probably adapt instead"
+    return title
 
 
 def _folded(summary: str, block: str) -> str:

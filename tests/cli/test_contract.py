@@ -63,14 +63,16 @@ FIELDS = {
     "Culprit": """package change good bad error last_good first_bad published seen_in_bad candidates moves_with
         only_with required_by fixed_in pin pin_kind remove_when lead_is_guess known_bad looser_pins comment advice
         consumer links proof timeline forward used_at tests metric first_failing first_failing_error forced_by behind
-        what_changed moved deprecation changelog reproducer commit""",
+        what_changed moved deprecation changelog reproducer commit
+        next_failure""",
     "Consumer": "package version file",
     "Proof": "mix verdict log holds",
     "TimelineEntry": "version published verdict",
     "Forward": "package version",
     "MetricShift": "name good bad",
     "ForcedBy": "package version reason",
-    "Hunk": "file diff reason",
+    "Hunk": "file diff reason is_weak",
+    "NextFailure": "package version error at",
     "Moved": "name now",
     "ChangelogEntry": "file text",
     "Commit": "sha subject url",

@@ -8,7 +8,7 @@ from bisect_deps.evidence.changelogs.sections import may_be_about, sections_in
 from bisect_deps.evidence.changelogs.tags import Published, likeliest_spelling
 from bisect_deps.evidence.failures import Raised
 from bisect_deps.evidence.symbols import search_terms
-from bisect_deps.model.explanations import ONLY_NEAR, Hunk
+from bisect_deps.model.explanations import Hunk
 
 LOST = "cannot import name 'old_name' from 'lib'"
 REFUSED = "invalid timeout: negative values are rejected"
@@ -128,7 +128,7 @@ def test_how_tags_are_spelt(texts, version, tag):
 
 def test_a_weak_hunk_finds_only_an_entry_that_shares_a_word_with_the_error():
     text = "## 2.0\n- `clean` no longer strips spaces.\n"
-    hunk = Hunk("lib/text.py", "@@ -1,2 +1,2 @@ Text.clean\n-a\n+b", f"it changed{ONLY_NEAR}")
+    hunk = Hunk("lib/text.py", "@@ -1,2 +1,2 @@ Text.clean\n-a\n+b", "it changed", is_weak=True)
     assert quote(text, "assert 1 == 2", hunks=[hunk]) is None
     assert quote(text, "too many spaces") is None
     assert quote(text, "too many spaces", hunks=[hunk]) == "`clean` no longer strips spaces."

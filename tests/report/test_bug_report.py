@@ -1,10 +1,11 @@
 from dataclasses import replace
 
-from bisect_deps.model.explanations import ONLY_NEAR, Commit, Hunk
+from bisect_deps.model.explanations import ChangelogEntry, Commit, Hunk
 from bisect_deps.model.packages import Change, ChangeKind, Package
 from bisect_deps.model.results import Culprit, Outcome, Result
 from bisect_deps.report import reproducer
 from bisect_deps.report.bug_report import bug_report
+from bisect_deps.report.markdown import to_markdown
 from bisect_deps.report.markup import fenced
 
 CULPRIT = Culprit("lib", ChangeKind.UPGRADED, "1.0", "1.1", "Error: broken", last_good="1.0", first_bad="1.1")
@@ -21,7 +22,7 @@ def test_the_report_has_the_commit_the_script_and_the_best_hunk():
 
 
 def test_a_weak_hunk_is_reported_only_with_its_commit():
-    culprit = replace(CULPRIT, what_changed=[Hunk("lib/a.py", "-near", f"it changed{ONLY_NEAR}")])
+    culprit = replace(CULPRIT, what_changed=[Hunk("lib/a.py", "-near", "it changed", is_weak=True)])
     assert "-near" not in bug_report(culprit, RESULT)
     assert "-near" in bug_report(replace(culprit, commit=Commit("abc", "Tidy", None)), RESULT)
 
@@ -40,3 +41,11 @@ def test_the_script_names_the_companions_to_move():
     changes.append(Change(None, Package("new", "1")))
     script = reproducer.Reproducer("import lib", "3.12", [change.bad for change in changes], changes).script()
     assert "put in lib==1, core==1, and take out new." in script
+
+
+def test_it_holds_no_command_of_the_users_and_says_when_the_change_was_announced():
+    culprit = replace(CULPRIT, deprecation="use new()", changelog=ChangelogEntry("NEWS", "Removed old()"))
+    result = Result(Outcome.FOUND, culprits=[culprit], command="bisect-deps ../private.lock")
+    report = bug_report(culprit, result)
+    assert "Removed old()" in report and "private" not in report
+    assert "A bug report for lib, though it warned of this change" in to_markdown(result)

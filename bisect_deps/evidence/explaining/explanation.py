@@ -25,7 +25,7 @@ from bisect_deps.evidence.explaining.findings import FAINT, LIKELY, STRONG, Find
 from bisect_deps.evidence.explaining.moves import move_of
 from bisect_deps.evidence.explaining.releases import Releases
 from bisect_deps.evidence.listings import Listing, NoFiles
-from bisect_deps.model.explanations import ONLY_NEAR, Hunk, Moved
+from bisect_deps.model.explanations import Hunk, Moved
 
 Rule = Callable[[Failure, Releases], Iterable[Finding]]
 
@@ -138,10 +138,7 @@ def _choose(findings: Sequence[Finding]) -> dict[Finding, Hunk]:
         left = [finding for finding in left if (finding.path, finding.edit) != (best.path, best.edit)]
         diff = best.diff()
         if diff and not any(_changed_lines(diff) <= _changed_lines(hunk.diff) for hunk in chosen.values()):
-            reason = best.reason
-            if (best.path, best.edit) not in pointed_at:
-                reason += ONLY_NEAR
-            chosen[best] = Hunk(best.path, diff, reason)
+            chosen[best] = Hunk(best.path, diff, best.reason, is_weak=(best.path, best.edit) not in pointed_at)
             if not best.is_weak and best.score >= LIKELY:  # whatever is only near would be filler
                 left = [finding for finding in left if not finding.is_weak]
     return chosen
