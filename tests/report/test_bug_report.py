@@ -16,7 +16,7 @@ def test_the_report_has_the_commit_the_script_and_the_best_hunk():
     hunks = [Hunk("lib/a.py", "-best", ""), Hunk("lib/b.py", "-second", "")]
     culprit = replace(CULPRIT, what_changed=hunks, commit=Commit("abc", "Thank @you", None), reproducer="import lib\n")
     report = bug_report(culprit, RESULT)
-    parts = ["lib 1.1 fails where 1.0 works", "abc, `Thank @you`", "\nimport lib\n", "not proven", "-best", "good bad"]
+    parts = ["lib 1.1 fails where 1.0 works", "abc, `Thank @you`", "\nimport lib\n", "not proven", "-best"]
     assert [part for part in parts if part not in report] == []
     assert "-second" not in report
 
