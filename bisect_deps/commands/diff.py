@@ -43,7 +43,9 @@ def _resolved_diff(pair: Pair, options: Options) -> Diff:
 
     with invoked(options, None) as invocation:
         python = choose_pythons(invocation.uv, options).trial
-        resolver = open_resolver(invocation, python, lambda: datetime.now(timezone.utc))
+        resolver = open_resolver(
+            replace(invocation, sides=(pair.good, pair.bad)), python, lambda: datetime.now(timezone.utc)
+        )
 
         def snapshot_of(side: str) -> Snapshot:
             if side in pair.jobs:

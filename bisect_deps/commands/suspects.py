@@ -35,7 +35,7 @@ def suspects(good: str | None, bad: str | None, options: Options, listener: List
             invocation.redactor.add(token)
         for note in choice.notes:
             invocation.announcer.note(note)
-        ranked = _rank(invocation, pair)
+        ranked = _rank(replace(invocation, sides=(pair.good, pair.bad)), pair)
         return invocation.redactor.everywhere(Ranking(ranked, invocation.announcer.notes))
 
 

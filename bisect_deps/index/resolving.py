@@ -20,10 +20,16 @@ from bisect_deps.model.packages import Indexes, Package, normalise
 
 # As in "`my_lib-1.0-py3-none-any.whl` is missing an upload date". An sdist's name may have hyphens.
 _UNDATED = re.compile(r"`([\w.]+?|[\w.-]+?)-\d[^`]*` is missing an upload date")
+_TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
+_ADVICE_ON_UVS_OPTION = re.compile(r" Consider (using|removing|increasing|updating) [^\n]*")
 
 
 class Unresolvable(BisectError):
     """The requirements have no solution at that instant."""
+
+    def __init__(self, message: str, too_new: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.too_new = too_new  # the packages whose later releases might have given one
 
 
 @dataclass(frozen=True)
@@ -70,14 +76,16 @@ def compile_lock(
     wanted: Wanted,
     instant: datetime | None,
     requirements_of: Callable[[Package], Sequence[str]] = lambda package: (),
+    cutoffs: Mapping[str, datetime] | None = None,
 ) -> str:
     """Return the resolution as the text of a pylock.toml.
 
     A release that no longer builds is a finding, and no reason to stop, so `requirements_of` stands in for its build.
+    `cutoffs` gives single packages an instant of their own.
     """
     unbuildable: dict[Package, Sequence[str]] = {}
     while True:
-        reply = _compile(uv, interpreter, wanted, instant, unbuildable)
+        reply = _compile(uv, interpreter, wanted, instant, unbuildable, cutoffs or {})
         undated = {normalise(name) for name in _UNDATED.findall(reply.log)}
         name, _, version = (reply.failed_build or "").partition("==")
         if not undated <= uv.undated:
@@ -89,7 +97,11 @@ def compile_lock(
         else:
             when = f" as of {timestamp(instant)}" if instant else ""
             what = " ".join([*wanted.files, *wanted.lines[:5]])
-            raise Unresolvable(f"cannot resolve {what}{when}:\n{reply.message}")
+            too_new = sorted({normalise(name) for name in _TOO_NEW.findall(reply.own_words)})
+            message = reply.message
+            if too_new:
+                message = _ADVICE_ON_UVS_OPTION.sub("", message)
+            raise Unresolvable(f"cannot resolve {what}{when}:\n{message}", too_new)
 
 
 def _compile(
@@ -98,6 +110,7 @@ def _compile(
     wanted: Wanted,
     instant: datetime | None,
     unbuildable: Mapping[Package, Sequence[str]],
+    cutoffs: Mapping[str, datetime],
 ) -> Reply:
     arguments = ["pip", "compile", "-", "-p", interpreter.executable]
     arguments += ["--format", "pylock.toml", "--no-header"]
@@ -111,6 +124,7 @@ def _compile(
     if instant:
         arguments += ["--exclude-newer", timestamp(instant)]
         arguments += [f"--exclude-newer-package={name}=false" for name in sorted(uv.undated)]
+        arguments += [f"--exclude-newer-package={name}={timestamp(cutoff)}" for name, cutoff in cutoffs.items()]
     with tempfile.TemporaryDirectory(prefix="bisect-deps-") as scratch:
         translator = Translator(Path(scratch))
         arguments += [str(translator.readable(Path(os.path.abspath(file)))) for file in wanted.files]

@@ -25,6 +25,7 @@ from bisect_deps.model.snapshots import Snapshot
 from bisect_deps.sides.finding.locks import project_folder
 from bisect_deps.sides.finding.own_requirements import own_requirements
 from bisect_deps.sides.kinds import is_revision, needs_resolving
+from bisect_deps.sides.later_releases import LaterReleases
 from bisect_deps.sides.left_out import tool_left_out
 from bisect_deps.sides.old_requirements import old_tree
 from bisect_deps.sides.projects import chosen_projects, is_project_file, refuse_unknown, with_projects
@@ -57,6 +58,7 @@ class Resolver:
     now: Callable[[], datetime]
     listener: Listener
     read_script: ScriptReader
+    later_releases: LaterReleases
     _instants: list[datetime] = field(default_factory=list)  # that have been resolved, GOOD's first
     _more_lines: tuple[str, ...] = ()  # requirements that no option names
 
@@ -78,6 +80,8 @@ class Resolver:
         if self.uv.undated:
             names = ", ".join(sorted(self.uv.undated))
             self.listener.note(f"held at their newest release, since their index gives no upload times: {names}")
+        for note in self.later_releases.notes_on(snapshot.packages):
+            self.listener.note(note)
         resolver = self._resolver_of(side)
         unread = [note for script in resolver._scripts.values() for note in script.notes]
         return replace(snapshot, source=side, notes=(*unread, *resolver._notes_on_unused_parts()))
@@ -127,9 +131,10 @@ class Resolver:
 
     def _resolve_one(self, wanted: Wanted, instant: datetime | None) -> tuple[Package, ...]:
         requirements_of = partial(self._other_builds.requirements_of, earlier=self._instants[:1])
+        compile_with = partial(compile_lock, self.uv, self.python, wanted, instant, requirements_of)
         try:
             with trees_left_clean([project.folder for project in self._projects]):
-                lock = compile_lock(self.uv, self.python, wanted, instant, requirements_of)
+                lock = self.later_releases.resolve(compile_with, instant, wanted.indexes)
         except Unresolvable as error:
             if _UNKNOWN_EXTRA.search(str(error)):
                 self._refuse_unknown_extras(instant)
@@ -244,7 +249,7 @@ class Resolver:
         file = self._preferred(resolved.file_names)
         if package.name in self.uv.undated:
             return replace(package, file=file)
-        return replace(package, file=file, as_of=instant)
+        return replace(package, file=file, as_of=self.later_releases.instant_for(package.name, instant))
 
     def _preferred(self, file_names: Sequence[str]) -> str:
         """Return the file that an installer would take, or the first if it would take none."""

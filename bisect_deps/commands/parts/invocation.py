@@ -21,6 +21,7 @@ from bisect_deps.model.events import Listener
 from bisect_deps.model.options import Options
 from bisect_deps.pins.shell.steps.reader import read_install_script
 from bisect_deps.redaction import Redactor
+from bisect_deps.sides.later_releases import LaterReleases
 from bisect_deps.sides.loading import target_for
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.trials.journal.file import Journal
@@ -40,6 +41,7 @@ class Invocation:
     announcer: Announcer
     cleanup: ExitStack
     journals: list[Journal] = field(default_factory=list)  # those opened so far
+    sides: tuple[str, ...] = ()  # GOOD and BAD, once they are chosen
 
     @property
     def state(self) -> Path:
@@ -93,4 +95,5 @@ def open_resolver(invocation: Invocation, python: Interpreter, now: Callable[[],
     options, uv = invocation.options, invocation.uv
     releases = invocation.cleanup.enter_context(closing(Releases(uv, python, invocation.redactor)))
     target = target_for(options, lambda: python.markers)
-    return Resolver(options, target, uv, python, releases, now, invocation.announcer, read_install_script)
+    later = LaterReleases(releases, options.held, now, invocation.sides)
+    return Resolver(options, target, uv, python, releases, now, invocation.announcer, read_install_script, later)

@@ -78,8 +78,9 @@ class SteppingBack:
         options = choice.options
         if self._attempts:  # the journal now holds this command's own runs
             options = replace(options, fresh=False)
+        invocation = replace(self._invocation, options=options, sides=(choice.good, choice.bad))
         try:
-            self._attempts.append(self._search(replace(self._invocation, options=options), choice))
+            self._attempts.append(self._search(invocation, choice))
         except BisectError as error:
             if not self._attempts:
                 raise
