@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, time, timedelta
 
 from bisect_deps.evidence.shortfalls import MissingModule
 from bisect_deps.model.diffs import Difference
@@ -16,10 +17,14 @@ from bisect_deps.model.snapshots import HIDDEN_BY_FREEZE, FailedInstall
 
 MOST_DIFFERENCES = 5
 _CONDA_PACKAGE = "conda package "
+_TOOL_OF_MODULE = {"pkg_resources": "setuptools", "distutils": "setuptools"}
 _COMMITS = "To search your own commits, use `git bisect`."
 NO_PACKAGE_MOVED = (
     "No package moved, and no other cause was seen. If a build tool or a late wheel may be to blame, search "
     f"upload times: give two dates and -r, or add --by time. {_COMMITS}"
+)
+_SAME_ON_BOTH_DATES = (
+    f"No package moved between the two dates. If the break may be older than GOOD, try an earlier GOOD. {_COMMITS}"
 )
 FAILS_ON_GOOD = (
     "The packages that used to work fail too, and no cause was seen. Check that GOOD is complete, and that this "
@@ -51,6 +56,10 @@ class Sightings:
     unused: str | None = None  # what to do about a canary that never used the trial
     folder: str = ""  # the current one, from the repository's root
     failed_install: FailedInstall | None = None  # in which BAD's log ends
+    good_is_resolved: bool = False  # from requirements, to which the user can add
+    good_is_a_lock: bool = False
+    equal_dates: bool = False  # both sides are dated, and hold the same releases
+    early_bad: datetime | None = None  # a BAD in the past that did not show the failure
 
 
 def reason_for(seen: Sightings, otherwise: str | None) -> str | None:
@@ -80,6 +89,10 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
             f"The canary fails here at {revision.name} too ({seen.at_revision}), so check that GOOD is complete, and "
             f"that this machine has what the canary needs. {_differences(seen.unsearched)}"
         ).strip()
+    if seen.equal_dates:
+        otherwise = _SAME_ON_BOTH_DATES
+    if seen.early_bad:
+        return " ".join(filter(None, [_try_a_later_bad(seen.early_bad), _differences(seen.unsearched), otherwise]))
     if seen.failed_install and not seen.failure:
         return (
             f"BAD's log ends in {seen.failed_install.description}, which did not fail here. It may depend on CI's "
@@ -104,6 +117,16 @@ def advice_for(seen: Sightings, options: Options, otherwise: str | None) -> str 
     return f"{_differences(seen.unsearched)} {otherwise or ''}".strip() or None
 
 
+def _try_a_later_bad(instant: datetime) -> str:
+    if instant.time() != time.min:
+        return f"BAD has no release from after {instant:%Y-%m-%d %H:%M} UTC. Try a later time as BAD, or `now`."
+    next_day = instant + timedelta(days=1)
+    return (
+        f"BAD means 00:00 UTC on {instant:%Y-%m-%d}, so it lacks that day's releases. "
+        f"Try {next_day:%Y-%m-%d} as BAD, or `now`."
+    )
+
+
 def _shortfall(seen: Sightings, options: Options) -> str | None:
     """Say why the canary never got to test GOOD, if that is what its failure shows."""
     if seen.failure and seen.failure.stage is Stage.INSTALL:
@@ -119,18 +142,20 @@ def _shortfall(seen: Sightings, options: Options) -> str | None:
             "or choose a --python for which it has a wheel."
         )
     if seen.missing:
-        return _incomplete(seen.missing, options)
+        return _incomplete(seen.missing, seen, options)
     if seen.failure and seen.failure.stage is Stage.SETUP:
         return "--setup failed on GOOD, so the canary never ran. Make the --setup command work with GOOD's packages."
     return None
 
 
-def _incomplete(missing: MissingModule, options: Options) -> str:
+def _incomplete(missing: MissingModule, seen: Sightings, options: Options) -> str:
     if missing.provider:
         return f"GOOD has {missing.provider}, but not with the module {missing.name}, which the canary imports."
     lack = f"GOOD is incomplete: it has no module {missing.name}"
-    if missing.name.partition(".")[0] in (*HIDDEN_BY_FREEZE, "pkg_resources", "distutils"):
-        return f"{lack}. `pip freeze` hides pip, setuptools and wheel, so record the sides with `pip freeze --all`."
+    module = missing.name.partition(".")[0]
+    tool = _TOOL_OF_MODULE.get(module, module)
+    if tool in HIDDEN_BY_FREEZE:
+        return f"{lack}. {_how_to_add(tool, seen)}"
     if missing.is_projects and not options.project:
         return f"{lack}, which is the project's. Add `--project .` to install the project into each trial."
     if missing.is_projects:
@@ -139,6 +164,18 @@ def _incomplete(missing: MissingModule, options: Options) -> str:
         f"{lack}. Bring in its package with --extra or --group, or with -r where the sides are dates. "
         "A log may have left it out."
     )
+
+
+def _how_to_add(tool: str, seen: Sightings) -> str:
+    """Say how GOOD gets a tool that many environments have without asking for it."""
+    if seen.good_is_resolved:
+        return f"Trials have only what is required, so add {tool} to the requirements, such as in a second -r file."
+    if seen.good_is_a_lock:
+        return (
+            f"Trials have only what is locked, so add {tool} to the requirements of both locks "
+            "(pip-compile also needs --allow-unsafe)."
+        )
+    return "`pip freeze` hides pip, setuptools and wheel, so record the sides with `pip freeze --all`."
 
 
 def _is_conda(difference: Difference) -> bool:

@@ -103,6 +103,20 @@ class Resolver:
         resolver = self._with_defaults
         return resolver.resolve(resolver._wanted, instant)
 
+    def allows(self, releases: Sequence[Package], instant: datetime | None) -> bool:
+        """Whether the project's requirements can be met with these releases, though some may be yanked."""
+        resolver = self._with_defaults
+        pins = tuple(release.requirement for release in releases)
+
+        def resolve_pinned(wanted: Wanted) -> tuple[Package, ...]:
+            return resolver._resolve_one(replace(wanted, constraints=(*wanted.constraints, *pins)), instant)
+
+        try:
+            Replayer(resolve_pinned, self.releases).installed_by(resolver._wanted)
+        except Unresolvable:
+            return False
+        return True
+
     @property
     def requirements_files(self) -> tuple[str, ...]:
         """The files from which an instant is resolved."""

@@ -4,6 +4,10 @@ import pytest
 
 import bisect_deps
 from bisect_deps import BisectError
+from bisect_deps.evidence.shortfalls import MissingModule
+from bisect_deps.model.options import Options
+from bisect_deps.report.other_causes import Sightings, advice_for
+from bisect_deps.sides.finding.locks import is_lock
 from tests.project import IMPORT_LIB
 
 DATES = ("2024-02-01", "2024-04-01")
@@ -37,3 +41,42 @@ def test_a_package_that_came_out_between_the_sides_has_to_be_held(dated, index):
     result = dated.bisect(IMPORT_LIB, *DATES, hold="young")
     assert [culprit.package for culprit in result.culprits] == ["lib"]
     assert "young is held at 2.0" in result.notes
+
+
+def test_the_day_of_the_break_as_bad_leads_to_the_next_day_and_to_allowed_yanked_releases(dated, index):
+    for name in "capped", "free":
+        index.release(name, "1.0", day="2024-01-01")
+        index.release(name, "1.1", day="2024-02-10", yanked=name == "free")
+        index.release(name, "2.0", day="2024-02-11", yanked=True)
+    dated.write("requirements.txt", "lib\ncapped<2\nfree<2\n")
+    result = dated.bisect(IMPORT_LIB, "2024-02-01", "2024-03-01")
+    assert result.advice.startswith("BAD means 00:00 UTC on 2024-03-01") and "Try 2024-03-02 as BAD" in result.advice
+    assert "yanked since BAD's date: free==1.1; --include-yanked tries them" in result.notes
+
+
+def test_equal_sides_up_to_now_lead_to_an_earlier_good(dated, index):
+    index.release("lib", "1.2", day="2024-03-05", yanked=True)
+    result = dated.bisect(IMPORT_LIB, "2024-04-01", "now")
+    assert result.advice.startswith("No package moved between the two dates") and "earlier GOOD" in result.advice
+    assert not [note for note in result.notes if "yanked" in note]
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"),
+    [
+        ({"good_is_resolved": True}, "add setuptools to the requirements, such as in a second -r file"),
+        ({"good_is_a_lock": True}, "add setuptools to the requirements of both locks"),
+        ({}, "pip freeze --all"),
+    ],
+)
+def test_the_way_to_get_setuptools_depends_on_the_kind_of_side(kind, advice):
+    seen = Sightings([], missing=MissingModule("pkg_resources", is_projects=False, provider=None), **kind)
+    assert advice in advice_for(seen, Options(), None)
+
+
+def test_a_freeze_is_no_lock(project):
+    project.write("frozen.lock", "lib==1.0\n")
+    project.write("requirements.txt", "lib==1.0\n    # via -r requirements.in\n")
+    project.commit()
+    locks = ["requirements.txt", "HEAD:requirements.txt", "HEAD:uv.lock"]
+    assert list(filter(is_lock, ["frozen.lock", "now", "2024-01-01T10:00", *locks])) == locks

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from pathlib import Path
 
 from bisect_deps.commands.parts.extra_runs import ExtraRuns, Side
-from bisect_deps.commands.parts.invocation import Invocation
+from bisect_deps.commands.parts.invocation import Invocation, open_resolver
 from bisect_deps.commands.parts.old_code import OldCode
 from bisect_deps.evidence.runs import FailedRun
 from bisect_deps.evidence.shortfalls import missing_module, users_line
@@ -20,8 +22,15 @@ from bisect_deps.model.revisions import Revision
 from bisect_deps.report.other_causes import Sightings, advice_for, reason_for
 from bisect_deps.search.answers import Ending
 from bisect_deps.sides.comparing import new_failed_install, unsearched
+from bisect_deps.sides.finding.locks import is_lock
+from bisect_deps.sides.finding.pairs import NOW
+from bisect_deps.sides.kinds import is_dated, needs_resolving
 from bisect_deps.sides.pythons import Pythons, find_recorded_python, is_recorded_as
 from bisect_deps.sides.revisions import folder_in_repository
+from bisect_deps.sides.yanked import yanked_since
+from bisect_deps.snapshots.instants import is_instant
+
+_BAD_DID_NOT_FAIL = (Ending.BAD_PASSES, Ending.ALIKE, Ending.IDENTICAL)
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class OtherCauses:
 
     def explain(self, search_on: SearchOn) -> Result:
         """Return the search's result with what else was seen. `search_on` repeats the search on another Python."""
+        self._note_yanked_releases()
         result = self._with_other_python(search_on)
         if not result:
             result = self._searched.result
@@ -64,6 +74,24 @@ class OtherCauses:
             result = replace(result, advice=advice_for(seen, self._options, result.advice))
         redactor = self._invocation.redactor
         return replace(result, reason=redactor.everywhere(result.reason), advice=redactor.everywhere(result.advice))
+
+    def _past_instant_of_bad(self) -> datetime | None:
+        """Return the instant of a BAD that did not show the failure, if releases may have come or gone since."""
+        bad = self._searched.bad.snapshot
+        if self._searched.ending not in _BAD_DID_NOT_FAIL or bad.source == NOW:
+            return None
+        if bad.instant and bad.instant < _now():
+            return bad.instant
+        return None
+
+    def _note_yanked_releases(self) -> None:
+        if self._options.include_yanked or not self._past_instant_of_bad():
+            return
+        bad = self._searched.bad
+        with suppress(BisectError):  # the report is worth more than this note
+            resolver = open_resolver(self._invocation, self._python, _now)
+            if yanked := ", ".join(yanked_since(bad.snapshot, bad.mix, resolver)):
+                self._invocation.announcer.note(f"yanked since BAD's date: {yanked}; --include-yanked tries them")
 
     def _as_searched(self) -> Reading:
         """Return the verdict of the side that ended the search. Equal sides have yet to run."""
@@ -134,6 +162,11 @@ class OtherCauses:
             seen, failed_install=new_failed_install(self._searched.good.snapshot, self._searched.bad.snapshot)
         )
         seen = replace(seen, fails_back_to=self._searched.fails_back_to)
+        good, bad = self._searched.good.snapshot.source, self._searched.bad.snapshot.source
+        seen = replace(seen, good_is_resolved=needs_resolving(good), good_is_a_lock=is_lock(good))
+        seen = replace(seen, equal_dates=self._searched.ending is Ending.IDENTICAL and is_dated(good) and is_dated(bad))
+        if is_instant(bad):
+            seen = replace(seen, early_bad=self._past_instant_of_bad())
         if failed := self._searched.failed_on_good:
             project = Path(self._options.project or ".")
             failure = self._as_searched().signature
@@ -159,3 +192,7 @@ class OtherCauses:
         if then.signature == today.signature:  # another failure may only mean that the canary is newer than the code
             return replace(seen, at_revision=then.message)
         return replace(seen, passes_at_revision=then.verdict is Verdict.PASS)
+
+
+def _now() -> datetime:
+    return datetime.now(timezone.utc)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bisect_deps.git import ask_git
 from bisect_deps.model.options import Options
-from bisect_deps.sides.revisions import repository_root
+from bisect_deps.sides.revisions import commit_named, repository_root
 from bisect_deps.snapshots.formats.requirements import is_generated
 from bisect_deps.snapshots.layout import Layout
 from bisect_deps.snapshots.projects import is_project
@@ -53,6 +53,19 @@ def locks_at(revision: str, folder: Path) -> list[Path]:
     names = ask_git(*git, "ls-tree", "-z", "--name-only", revision, "./", "requirements/").split("\0")
     locks = _locks_among(names, lambda name: ask_git(*git, "cat-file", "blob", f"{revision}:./{name}"))
     return [folder / name for name in locks]
+
+
+def is_lock(side: str) -> bool:
+    """Whether a side is a file that a tool has locked, and not a list of what was installed."""
+    name = os.path.basename(side.rpartition(":")[2])
+    if name in TOOLS_LOCKS or _NAMED_PYLOCK.fullmatch(name):
+        return True
+    if os.path.isfile(side) and name.endswith((".txt", ".lock")):
+        return is_generated(read_text(Path(side)))
+    revision, _, path = side.rpartition(":")
+    if _MAY_BE_COMPILED.search(path) and commit_named(revision):
+        return is_generated(ask_git("cat-file", "blob", side))
+    return False
 
 
 def spelled_at(revision: str, lock: Path) -> str:
