@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from bisect_deps.index.editables import WithoutEditables, lacks_editable_builds
 from bisect_deps.index.handing_on import Table
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.pip_only import Translator
@@ -84,14 +85,17 @@ def compile_lock(
     `cutoffs` gives single packages an instant of their own.
     """
     unbuildable: dict[Package, Sequence[str]] = {}
+    editables = True
     while True:
-        reply = _compile(uv, interpreter, wanted, instant, unbuildable, cutoffs or {})
+        reply = _compile(uv, interpreter, wanted, instant, unbuildable, cutoffs or {}, editables=editables)
         undated = {normalise(name) for name in _UNDATED.findall(reply.log)}
         name, _, version = (reply.failed_build or "").partition("==")
         if not undated <= uv.undated:
             uv.undated |= undated
         elif reply.ok:
             return reply.stdout
+        elif editables and lacks_editable_builds(reply.message):
+            editables = False
         elif version and Package(name, version) not in unbuildable:
             unbuildable[Package(name, version)] = requirements_of(Package(name, version, indexes=wanted.indexes))
         else:
@@ -111,6 +115,8 @@ def _compile(
     instant: datetime | None,
     unbuildable: Mapping[Package, Sequence[str]],
     cutoffs: Mapping[str, datetime],
+    *,
+    editables: bool,
 ) -> Reply:
     arguments = ["pip", "compile", "-", "-p", interpreter.executable]
     arguments += ["--format", "pylock.toml", "--no-header"]
@@ -127,6 +133,10 @@ def _compile(
         arguments += [f"--exclude-newer-package={name}={timestamp(cutoff)}" for name, cutoff in cutoffs.items()]
     with tempfile.TemporaryDirectory(prefix="bisect-deps-") as scratch:
         translator = Translator(Path(scratch))
+        lines = "\n".join(wanted.lines)
+        if not editables:
+            translator = WithoutEditables(Path(scratch))
+            lines = translator.plain(lines)
         arguments += [str(translator.readable(Path(os.path.abspath(file)))) for file in wanted.files]
         constraints = Path(scratch, "constraints.txt")
         constraints.write_text("\n".join(wanted.constraints))
@@ -137,9 +147,11 @@ def _compile(
         if wanted.preferred:
             arguments.append(f"--output-file={_write_preferences(wanted.preferred, Path(scratch))}")
         others = [uv.access.indexes_for(other) for other in wanted.logins_of]
-        reply = uv.run(arguments, indexes, "\n".join(wanted.lines), settings=_needing(unbuildable), logins_of=others)
+        reply = uv.run(arguments, indexes, lines, settings=_needing(unbuildable), logins_of=others)
         if wanted.preferred:
-            return replace(reply, stdout=_with_absolute_paths(reply.stdout, scratch))
+            reply = replace(reply, stdout=_with_absolute_paths(reply.stdout, scratch))
+        if isinstance(translator, WithoutEditables):
+            reply = replace(reply, stdout=translator.restore(reply.stdout))
         return reply
 
 

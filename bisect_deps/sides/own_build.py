@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from bisect_deps.index.editables import lacks_editable_builds
 from bisect_deps.index.uv import timestamp
 from bisect_deps.installs.contents import Broken, Contents, Unavailable, digest_of
 from bisect_deps.installs.store import Store
@@ -39,7 +40,7 @@ def _with_tools_of(
     then, later = instants
     started = time.time()
     good = build_as_of(project, then, store, listener)
-    if good and project.editable and _lacks_editable_builds(good.result):
+    if good and project.editable and isinstance(good.result, Broken) and lacks_editable_builds(good.result.output):
         return _without_an_editable_build(project, sides, instants, store, listener)
     if not good or isinstance(good.result, Broken):
         listener.note(f"{project.name} does not build as of {timestamp(then)}, so it is built with today's tools")
@@ -79,14 +80,10 @@ def _without_an_editable_build(
     return Sides(as_wheels.good.having([wheel]), as_wheels.bad.having([wheel]))
 
 
-def _lacks_editable_builds(result: Contents | Broken) -> bool:
-    """Whether a build failed because its backend is older than the hook for editable installs."""
-    return isinstance(result, Broken) and "has no attribute 'build_editable'" in result.output
-
-
 def build_as_of(project: Package, instant: datetime, store: Store, listener: Listener) -> Build | None:
     """Build a local project with the tools of an instant. Return None if those cannot be had."""
-    listener.working(f"building {project.name} as of {timestamp(instant)}")
+    what = project.name if project.editable else f"a wheel of {project.name}"
+    listener.working(f"building {what} as of {timestamp(instant)}")
     dated = replace(project, as_of=instant)
     store.forget(dated)
     result = store.fetch([dated])[dated]
