@@ -130,6 +130,7 @@ class Options:
         "PATH",
         "Install the project in this folder into each trial.",
         kind=Kind.PATH,
+        commands=_WITH_DIFF,
         recorded=True,
     )
     index_url: str | None = option(

@@ -1,7 +1,13 @@
 """Dated sides from before the project's build backend could make an editable install."""
 
+from datetime import datetime
+
 import pytest
 
+import bisect_deps
+from bisect_deps.commands.parts.invocation import invoked, open_resolver
+from bisect_deps.model.options import Options
+from bisect_deps.sides.pythons import choose_pythons
 from examples.wheelhouse import source_tree
 from tests.project import python
 
@@ -43,3 +49,25 @@ def test_a_project_that_builds_alike_with_all_tools_stays_editable(write_project
     result = project.bisect(python("import mine, lib"), *DATES, project=".")
     assert [change.package for change in result.changes] == ["lib"]
     assert not [note for note in result.notes if "build" in note]
+
+
+@pytest.mark.parametrize(("file", "text"), [("ci.sh", "pip install -e .\n"), ("dev.txt", "-r more/all.txt\n")])
+def test_an_editable_requirement_resolves_and_stays_editable(write_project, project, file, text):
+    write_project(builds_with=["1.0", "2.0", "3.0"])
+    project.write("pyproject.toml", project.read("pyproject.toml").removesuffix(METADATA))  # so that uv has to build
+    project.write("more/all.txt", "-e .  # the project\n-r base.txt\n")
+    project.write("more/base.txt", "lib\n")
+    project.write(file, text)
+    with invoked(Options(requirements=(file,)), None) as invocation:
+        resolver = open_resolver(invocation, choose_pythons(invocation.uv, invocation.options).trial, datetime.now)
+        assert resolver.side(DATES[0]).mix.named("mine").editable
+
+
+def test_diff_and_suspects_take_the_project(write_project, project):
+    write_project(builds_with=[])
+    project.write("empty.txt", "")
+    options = {"project": ".", "requirements": "empty.txt"}
+    assert [change.package for change in bisect_deps.diff(*DATES, **options).changes] == ["lib"]
+    assert [each.package for each in bisect_deps.suspects(*DATES, state_dir=project.state, **options).suspects] == [
+        "lib"
+    ]
