@@ -14,7 +14,7 @@ from tests.project import git
 PROJECT = '[project]\nname = "mine"\nversion = "0"\ndependencies = ["lib"]\n'
 OWN = "the dependencies in pyproject.toml"
 SETUP = "the project, the dependencies in setup.py"
-UNLISTED = "pytest (which the canary calls, and the project does not list)"
+UNLISTED = "pytest (which the canary calls)"
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +130,12 @@ def test_dates_step_back_from_the_last_commit_or_from_today(project, monkeypatch
 def test_nothing_to_go_on():
     with pytest.raises(BisectError, match="no sides were found"):
         pairs()
+
+
+@pytest.mark.parametrize(("default_groups", "is_noted"), [(["tests"], False), ([], True)])
+def test_a_group_that_the_lock_installs_anyway_gets_no_note(project, default_groups, is_noted):
+    groups = f'[dependency-groups]\ntests = ["pytest"]\n[tool.uv]\ndefault-groups = {default_groups}\n'
+    commit(project, **{"pyproject.toml": PROJECT + groups, "uv.lock": "1"})
+    project.write("uv.lock", "2")
+    notes = choices(None, None, Options(canary="pytest"))[0].notes
+    assert any("the group tests" in note for note in notes) is is_noted

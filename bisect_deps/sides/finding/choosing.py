@@ -151,14 +151,18 @@ class _Chooser:
         return options
 
     def _notes_on(self, options: Options, *, is_resolved: bool) -> list[str]:
-        added = [f"the group {name}" for name in options.group if name not in self._options.group]
+        unremarkable = list(self._options.group)
+        if self._own.project and not is_resolved:  # a lock installs these unasked
+            unremarkable += self._own.project.default_groups
+        added = [f"the group {name}" for name in options.group if name not in unremarkable]
         added += [f"the extra {name}" for name in options.extra if name not in self._options.extra]
         if is_resolved and self._own.files:
             own = self._own.description
             items = [own, *(part for part in added if part not in map(str, self._own.parts))]
-            return [f"resolving {', '.join(filter(None, items))}; -r, --group and --extra choose otherwise"]
+            chosen = ", ".join(filter(None, items))
+            return [f"without -r, the requirements are: {chosen}. To choose others, give -r, --group or --extra"]
         if added:
-            return [f"installing {', '.join(added)} from the locks; --group and --extra choose otherwise"]
+            return [f"installing {', '.join(added)} from the locks. To choose others, give --group or --extra"]
         return []
 
 

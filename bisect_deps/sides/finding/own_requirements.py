@@ -34,7 +34,7 @@ _COMMAND = re.compile(
 class OwnRequirements:
     project: Layout | None
     parts: tuple[Part, ...]
-    undeclared: tuple[str, ...]  # test runners that the canary calls, and that the project lists nowhere
+    undeclared: tuple[str, ...]  # test runners that the canary calls, and that no part is seen to list
 
     def named(self, kind: Kind) -> tuple[str, ...]:
         return tuple(part.name for part in self.parts if part.kind is kind)
@@ -69,7 +69,7 @@ class OwnRequirements:
             items.insert(0, f"the dependencies in {self.files[0]}")
         if self.installs_project:
             items.insert(0, "the project")
-        items += [f"{runner} (which the canary calls, and the project does not list)" for runner in self.undeclared]
+        items += [f"{runner} (which the canary calls)" for runner in self.undeclared]
         return ", ".join(items)
 
 
