@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from bisect_deps.index.editables import WithoutEditables, lacks_editable_builds
 from bisect_deps.index.handing_on import Table
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.pip_only import Translator
@@ -20,10 +21,16 @@ from bisect_deps.model.packages import Indexes, Package, normalise
 
 # As in "`my_lib-1.0-py3-none-any.whl` is missing an upload date". An sdist's name may have hyphens.
 _UNDATED = re.compile(r"`([\w.]+?|[\w.-]+?)-\d[^`]*` is missing an upload date")
+_TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
+_ADVICE_ON_UVS_OPTION = re.compile(r" Consider (using|removing|increasing|updating) [^\n]*")
 
 
 class Unresolvable(BisectError):
     """The requirements have no solution at that instant."""
+
+    def __init__(self, message: str, too_new: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.too_new = too_new  # the packages whose later releases might have given one
 
 
 @dataclass(frozen=True)
@@ -70,26 +77,35 @@ def compile_lock(
     wanted: Wanted,
     instant: datetime | None,
     requirements_of: Callable[[Package], Sequence[str]] = lambda package: (),
+    cutoffs: Mapping[str, datetime] | None = None,
 ) -> str:
     """Return the resolution as the text of a pylock.toml.
 
     A release that no longer builds is a finding, and no reason to stop, so `requirements_of` stands in for its build.
+    `cutoffs` gives single packages an instant of their own.
     """
     unbuildable: dict[Package, Sequence[str]] = {}
+    editables = True
     while True:
-        reply = _compile(uv, interpreter, wanted, instant, unbuildable)
+        reply = _compile(uv, interpreter, wanted, instant, unbuildable, cutoffs or {}, editables=editables)
         undated = {normalise(name) for name in _UNDATED.findall(reply.log)}
         name, _, version = (reply.failed_build or "").partition("==")
         if not undated <= uv.undated:
             uv.undated |= undated
         elif reply.ok:
             return reply.stdout
+        elif editables and lacks_editable_builds(reply.message):
+            editables = False
         elif version and Package(name, version) not in unbuildable:
             unbuildable[Package(name, version)] = requirements_of(Package(name, version, indexes=wanted.indexes))
         else:
             when = f" as of {timestamp(instant)}" if instant else ""
             what = " ".join([*wanted.files, *wanted.lines[:5]])
-            raise Unresolvable(f"cannot resolve {what}{when}:\n{reply.message}")
+            too_new = sorted({normalise(name) for name in _TOO_NEW.findall(reply.own_words)})
+            message = reply.message
+            if too_new:
+                message = _ADVICE_ON_UVS_OPTION.sub("", message)
+            raise Unresolvable(f"cannot resolve {what}{when}:\n{message}", too_new)
 
 
 def _compile(
@@ -98,6 +114,9 @@ def _compile(
     wanted: Wanted,
     instant: datetime | None,
     unbuildable: Mapping[Package, Sequence[str]],
+    cutoffs: Mapping[str, datetime],
+    *,
+    editables: bool,
 ) -> Reply:
     arguments = ["pip", "compile", "-", "-p", interpreter.executable]
     arguments += ["--format", "pylock.toml", "--no-header"]
@@ -111,8 +130,13 @@ def _compile(
     if instant:
         arguments += ["--exclude-newer", timestamp(instant)]
         arguments += [f"--exclude-newer-package={name}=false" for name in sorted(uv.undated)]
+        arguments += [f"--exclude-newer-package={name}={timestamp(cutoff)}" for name, cutoff in cutoffs.items()]
     with tempfile.TemporaryDirectory(prefix="bisect-deps-") as scratch:
         translator = Translator(Path(scratch))
+        lines = "\n".join(wanted.lines)
+        if not editables:
+            translator = WithoutEditables(Path(scratch))
+            lines = translator.plain(lines)
         arguments += [str(translator.readable(Path(os.path.abspath(file)))) for file in wanted.files]
         constraints = Path(scratch, "constraints.txt")
         constraints.write_text("\n".join(wanted.constraints))
@@ -123,9 +147,11 @@ def _compile(
         if wanted.preferred:
             arguments.append(f"--output-file={_write_preferences(wanted.preferred, Path(scratch))}")
         others = [uv.access.indexes_for(other) for other in wanted.logins_of]
-        reply = uv.run(arguments, indexes, "\n".join(wanted.lines), settings=_needing(unbuildable), logins_of=others)
+        reply = uv.run(arguments, indexes, lines, settings=_needing(unbuildable), logins_of=others)
         if wanted.preferred:
-            return replace(reply, stdout=_with_absolute_paths(reply.stdout, scratch))
+            reply = replace(reply, stdout=_with_absolute_paths(reply.stdout, scratch))
+        if isinstance(translator, WithoutEditables):
+            reply = replace(reply, stdout=translator.restore(reply.stdout))
         return reply
 
 
