@@ -92,6 +92,7 @@ class Options:
         kind=Kind.PATH,
         many=True,
         commands=_WITH_DIFF,
+        recorded=True,
     )
     extra: tuple[str, ...] = option(
         Section.ENVIRONMENT,

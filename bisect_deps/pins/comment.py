@@ -28,8 +28,7 @@ UNTOUCHED = "="  # in `Record.was`: the pin left this entry as it was
 MARKER = "# bisect-deps:"
 
 _RENAMED = {"package": "member"}  # options whose own name is a key of the culprit
-RECORDED_OPTIONS = [each for each in DECLARATIONS.values() if each.recorded or each.name == "requirements"]
-_RECORDED = {_RENAMED.get(each.key, each.key): each for each in RECORDED_OPTIONS}
+_RECORDED = {_RENAMED.get(each.key, each.key): each for each in DECLARATIONS.values() if each.recorded}
 _CULPRIT_KEYS = ("package", "first-bad", "with", "change", "bad", "consumer", "consumer-version", "threshold", "bad-is")
 _EDIT_KEYS = ("dir", "pin", "was", "made")
 _KNOWN_KEYS = {"v", *_CULPRIT_KEYS, *_EDIT_KEYS, *_RECORDED}

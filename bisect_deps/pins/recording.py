@@ -15,7 +15,7 @@ from bisect_deps.model.packages import ChangeKind
 from bisect_deps.model.pins import Pin
 from bisect_deps.model.readings import Threshold
 from bisect_deps.model.results import Culprit
-from bisect_deps.pins.comment import RECORDED_OPTIONS, Record
+from bisect_deps.pins.comment import Record
 from bisect_deps.redaction import without_login
 from bisect_deps.snapshots.recognition import relock_command
 
@@ -31,7 +31,7 @@ def recorded_options(options: Options, python_version: str) -> dict[str, Any]:
     recorded = {}
     for name, value in options.given().items():
         declaration = DECLARATIONS[name]
-        if declaration not in RECORDED_OPTIONS:
+        if not declaration.recorded:
             continue
         if declaration.many:
             portable = [_portable(declaration, each) for each in value]

@@ -29,8 +29,8 @@ COMMANDS = {
         --fix --guard""",
     "upgrade": f"{TRIAL_OPTIONS} --whole-suite --pin-in --fix",
     "recheck": f"files {TRIAL_OPTIONS} --as-of --hold --env",
-    "diff": f"good bad {SIDE_OPTIONS} --as-of",
-    "suspects": f"good bad {SIDE_OPTIONS} --as-of --canary --error --include-yanked",
+    "diff": f"good bad {SIDE_OPTIONS} --as-of --project",
+    "suspects": f"good bad {SIDE_OPTIONS} --as-of --project --canary --error --include-yanked",
     "cache": "--state-dir --clear",
     "recipes": "name",
 }
