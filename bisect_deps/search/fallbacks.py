@@ -101,7 +101,7 @@ class _Fallbacks:
         if not stand_in:
             return None
         self._sources.listener.note(
-            f"{why}; the canary passes with these versions in place of GOOD's, and the search starts there: "
+            f"{why}; the search starts from GOOD with these versions held, where the canary passes: "
             f"{_held(good, stand_in)}"
         )
         sides = replace(self._sides, good=stand_in, good_name=STAND_IN)
