@@ -74,9 +74,8 @@ def _from_netrc(host: str, wanted_user: str, environ: Mapping[str, str]) -> Logi
 
 def _stored_by_uv(url: str, uv: Uv) -> Login | None:
     """Ask uv, which knows where its store is, and which of its logins are for this URL."""
-    arguments = ["auth", "helper", "--protocol", "bazel", "get", "--offline"]
     try:
-        reply = uv.run(arguments, stdin=json.dumps({"uri": url}))
+        reply = uv.ask_for_login(url)
     except BisectError:  # as in a read-only home. uv's installs also pass over a store that they cannot open.
         return None
     if not reply.ok:

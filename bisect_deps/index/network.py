@@ -6,6 +6,7 @@ takes `Access.environ`, which has both.
 
 from __future__ import annotations
 
+import os
 import ssl
 from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from bisect_deps.index.once import Once
 from bisect_deps.model.errors import BisectError
 
 DEFAULT_TIMEOUT = 30  # seconds, as in uv
@@ -102,13 +104,25 @@ def _is_allowed_insecure(url: str, environ: Mapping[str, str]) -> bool:
 
 
 def _tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
-    if bundle := environ.get("SSL_CERT_FILE"):
+    """Return a shared context, since loading the certificates takes longer than most requests."""
+    bundle = environ.get("SSL_CERT_FILE")
+    certificate = environ.get("SSL_CLIENT_CERT")
+    read_by_openssl = [os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")]
+    sources = [path for path in (bundle, certificate, *read_by_openssl) if path and os.path.exists(path)]
+    modified = tuple((path, os.stat(path).st_mtime_ns) for path in sources)
+    return _load_certificates(bundle, certificate, modified)
+
+
+@Once
+def _load_certificates(bundle: str | None, certificate: str | None, _modified: object) -> ssl.SSLContext:
+    """`_modified` is only a key, by which a certificate that was renewed is loaded again."""
+    if bundle:
         context = ssl.create_default_context(cafile=bundle)  # as httpx would, had it been in os.environ
     else:
         context = httpx.create_ssl_context()
     # uv can be set to trust the system's store, which httpx never does. Adding it always covers both settings.
     context.load_default_certs()
     # httpx has no variable for a client certificate.
-    if certificate := environ.get("SSL_CLIENT_CERT"):
+    if certificate:
         context.load_cert_chain(certificate)
     return context

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
-from typing import Generic, TypeVar
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
@@ -18,6 +15,7 @@ from packaging.version import Version
 from bisect_deps.index.interpreter import Interpreter
 from bisect_deps.index.listings import File
 from bisect_deps.index.logins import mask_stored_logins
+from bisect_deps.index.once import Once
 from bisect_deps.index.pages import LoginRefused, Pages
 from bisect_deps.index.torch_backend import torch_indexes
 from bisect_deps.index.uv import Uv
@@ -26,22 +24,6 @@ from bisect_deps.model.packages import Change, Indexes, Package, Release, normal
 from bisect_deps.redaction import Redactor
 
 FilesByVersion = dict[Version, list[File]]
-Value = TypeVar("Value")
-
-
-class _Once(Generic[Value]):
-    """Remembers a function's results. Threads with the same arguments wait for one call, unlike with `cache`."""
-
-    def __init__(self, function: Callable[..., Value]) -> None:
-        self._function = function
-        self._results: dict[tuple[object, ...], Value] = {}
-        self._locks: defaultdict[tuple[object, ...], threading.Lock] = defaultdict(threading.Lock)
-
-    def __call__(self, *arguments: object) -> Value:
-        with self._locks[arguments]:
-            if arguments not in self._results:
-                self._results[arguments] = self._function(*arguments)
-            return self._results[arguments]
 
 
 class Releases:
@@ -56,10 +38,10 @@ class Releases:
             declared = [index.url for index in uv.access.declared]
             mask_stored_logins([known.index_url, *known.extra_index_urls, *declared], uv, redactor)
         self._pages = Pages(uv, redactor or Redactor({}))
-        self._flat_files = _Once(self._pages.flat_files)
-        self._flat_listing = _Once(self._make_flat_listing)
-        self._listing = _Once(self._fetch_listing)
-        self._torch_indexes = _Once(torch_indexes)
+        self._flat_files = Once(self._pages.flat_files)
+        self._flat_listing = Once(self._make_flat_listing)
+        self._listing = Once(self._fetch_listing)
+        self._torch_indexes = Once(torch_indexes)
 
     def for_change(self, change: Change) -> list[Release]:
         """List the changed package's releases, oldest first. Where both sides' indexes have one, BAD's stands."""

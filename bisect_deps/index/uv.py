@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from uv import find_uv_bin
 
 from bisect_deps.index.access import Access
 from bisect_deps.index.handing_on import Table, combine
+from bisect_deps.index.once import Once
 from bisect_deps.index.process_tree import kill_with_descendants
 from bisect_deps.index.replies import Reply, raise_if_not_a_verdict
 from bisect_deps.index.tether import tethered
@@ -44,6 +46,7 @@ class Uv:
         self._running: set[subprocess.Popen[str]] = set()
         self.closed = False
         self.refuses_builds = False  # uv still asks an editable project, which is the user's own, for its needs
+        self.ask_for_login = Once(self._ask_for_login)  # every file of an index asks about the same URL
 
     def run(
         self,
@@ -122,6 +125,9 @@ class Uv:
         self.closed = True
         for process in list(self._running):
             kill_with_descendants(process)
+
+    def _ask_for_login(self, url: str) -> Reply:
+        return self.run(["auth", "helper", "--protocol", "bazel", "get", "--offline"], stdin=json.dumps({"uri": url}))
 
     def _binary_settings(self, indexes: Indexes, requirements: str) -> dict[str, list[str]]:
         if self.refuses_builds:

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from bisect_deps import BisectError
+from bisect_deps.index.uv import Uv
 from bisect_deps.redaction import Redactor
 from tests.index.listing import HTML, LINK, listed, open_releases, scripted
 from tests.project import uv
@@ -91,3 +92,18 @@ def test_an_index_that_never_authenticates_gets_no_login(project):
         with pytest.raises(BisectError, match="401"):
             listed()
     assert logins == [None]
+
+
+def test_uv_is_asked_once_for_an_indexs_login(index, project, monkeypatch):
+    index.releases("lib", "1.0 1.1 1.2 1.3", breaks="1.2")
+    project.locks("lib==1.0", "lib==1.3")
+    commands = []
+    run = Uv.run
+
+    def recording(self, arguments, *more, **options):
+        commands.append(arguments[0])
+        return run(self, arguments, *more, **options)
+
+    monkeypatch.setattr(Uv, "run", recording)
+    assert project.culprit().first_bad == "1.2"
+    assert commands.count("auth") == 1

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from bisect_deps import BisectError
-from bisect_deps.index.network import proxy_for
+from bisect_deps.index.network import _tls_context, proxy_for
 from tests.index.listing import HTML, LINK, listed, scripted
 
 
@@ -240,3 +240,12 @@ def test_a_client_certificate_is_presented(lib, https_index, tls, certificate, m
 def test_a_plain_http_index_needs_no_certificates(lib, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
     assert lib.culprit().first_bad == "1.2"
+
+
+def test_certificates_are_loaded_once_and_again_when_their_file_changes(certificate, tmp_path):
+    bundle = shutil.copy(certificate, tmp_path / "bundle.pem")
+    environ = {"SSL_CERT_FILE": str(bundle)}
+    first = _tls_context(environ)
+    assert _tls_context(environ) is first
+    os.utime(bundle, (0, 0))
+    assert _tls_context(environ) is not first
