@@ -167,6 +167,7 @@ def test_there_has_to_be_a_lock(project, options, cause):
     ],
     ids=["poetry", "pdm", "pip-tools"],
 )
+@pytest.mark.slow
 def test_the_projects_own_tool_upgrades_its_lock(index, project, monkeypatch, tmp_path, command, settings, name):
     if not shutil.which(command.split()[0]):
         pytest.skip("the tool is not on PATH")

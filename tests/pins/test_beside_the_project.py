@@ -48,6 +48,7 @@ def test_a_new_uv_lock_names_the_users_own_folder(project, local):
     assert lock.decode() == project.read("uv.lock")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdm"), reason="pdm is not on PATH")
 def test_a_lock_whose_hash_would_be_the_copys_is_not_offered(project, local):
     project.write("local/pyproject.toml", '[project]\nname = "local"\nversion = "1"\n')

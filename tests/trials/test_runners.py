@@ -42,6 +42,7 @@ def runner(name):
     return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments", "files"),
     [
