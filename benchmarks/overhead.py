@@ -25,7 +25,6 @@ from benchmarks.speed import COMMAND
 from bisect_deps.index import interpreter
 
 INCIDENTS = ("httpx-compact-json", "sqlalchemy-plain-strings")  # the second has pandas and numpy
-MOST_SECONDS = 220  # for the whole table; a repeat that would end later is left out
 KEEP_THE_MIX = 'cp "$BISECT_DEPS_LOCK" "$(mktemp "$MIXES/XXXXXX")"'
 
 
@@ -132,7 +131,7 @@ def _cells(timings: Sequence[Timing]) -> str:
     return f"{seconds:.1f} s | {beyond_canary:.1f} s"
 
 
-def measure(name: str, incident: Incident, repeats: int, deadline: float) -> str:
+def measure(name: str, incident: Incident, repeats: int) -> str:
     incident.warm_the_cache()
     searches, baselines, ratios = [], [], []
     for _ in range(repeats):
@@ -143,8 +142,6 @@ def measure(name: str, incident: Incident, repeats: int, deadline: float) -> str
         searches.append(search)
         baselines.append(baseline)
         ratios.append(search.seconds / baseline.seconds)
-        if time.monotonic() + search.seconds + baseline.seconds > deadline:
-            break
     runs = median(each.runs for each in searches)
     ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
     counts = f"{incident.count_packages()} | {runs:g} | {len(ratios)}"
@@ -154,8 +151,7 @@ def measure(name: str, incident: Incident, repeats: int, deadline: float) -> str
 def report(incidents: Path, repeats: int) -> Iterator[str]:
     yield "| Case | Packages | Runs | Repeats | Whole command | Less canary | By hand | Less canary | Ratio (range) |"
     yield "|---" * 9 + "|"
-    deadline = time.monotonic() + MOST_SECONDS
     for folder, case in read_cases(incidents).items():
         if folder.name in INCIDENTS:
             with tempfile.TemporaryDirectory() as scratch:
-                yield measure(folder.name, Incident(folder, case, Path(scratch)), repeats, deadline)
+                yield measure(folder.name, Incident(folder, case, Path(scratch)), repeats)
