@@ -66,7 +66,7 @@ def test_a_header_with_an_unknown_option_is_not_followed(project):
     project.write("requirements.in", "app\n")
     project.write("requirements.txt", "#    uv pip compile requirements.in --novel x -o requirements.txt\nlib==2.0\n")
     result = resolve("requirements.in")
-    assert not result.locks and "an option that we do not know, --novel" in result.notes[0]
+    assert not result.locks and "an option that bisect-deps does not know, --novel" in result.notes[0]
 
 
 def test_a_header_is_read_as_words(project):

@@ -36,7 +36,7 @@ class CompiledLock(Locker):
     @property
     def obstacle(self) -> str | None:
         if self.header.unknown:
-            return f"its header has an option that we do not know, {self.header.unknown[0]}"
+            return f"its header has an option that bisect-deps does not know, {self.header.unknown[0]}"
         return None
 
     def relock(self, upgrade: Collection[str]) -> Relocked:
