@@ -99,7 +99,8 @@ class Relocking:
         names = ", ".join(sorted({package.name for package in missed}))
         self.notes.append(
             f"{os.path.relpath(locker.lock)} also holds {names} for other Pythons or platforms, and a plain relock "
-            f"would give that release to all. --relock avoids it; by hand, have {locker.name} upgrade {names}"
+            f"would give that release to all. The lock that --relock writes does not. "
+            f"If you lock by hand, have {locker.name} upgrade {names}"
         )
         return afresh
 
