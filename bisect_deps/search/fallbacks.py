@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Protocol
 
 from bisect_deps.model.observations import Stage
-from bisect_deps.model.packages import Change, Key, Mix, Package, Release
+from bisect_deps.model.packages import Change, Key, Mix
 from bisect_deps.model.readings import Verdict
-from bisect_deps.model.releases import eligible, newer_than
 from bisect_deps.model.sides import Sides
 from bisect_deps.search.answers import Answer, Edge, Ending, HarmfulClash, Stuck
 from bisect_deps.search.bisection import check_sides, search_between
@@ -22,7 +19,6 @@ from bisect_deps.search.problem import Problem
 from bisect_deps.search.sources import Sources
 from bisect_deps.search.tester import Tester
 
-LOOKUPS_AT_ONCE = 8
 MOST_LISTED = 12
 STAND_IN = "updated GOOD"  # the name of the mix that takes the place of a GOOD which is too old for the code
 _SEARCHED = (Ending.FOUND, Ending.STUCK)  # the sides did differ as they should
@@ -109,13 +105,13 @@ class _Fallbacks:
 
     def with_yanked_releases(self) -> Answer | None:
         """Give BAD the releases that a resolver could take at its instant, and passes over today."""
-        if not self._problem.include_yanked:
+        yanked = self._problem.yanked_since_bad
+        if not yanked:
             return None
-        dated = [package for package in self._sides.bad.by_key.values() if package.as_of]
-        with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
-            yanked = [successors[0] for successors in pool.map(self._yanked_successors, dated) if successors]
         catalogue = Catalogue(self._problem, self._sources.packages)
         bad = self._sides.bad
+        # All at once first, since releases in lockstep do not fit one at a time.
+        bad = fit(catalogue, bad, {package.key: package for package in yanked}) or bad
         for package in yanked:
             bad = fit(catalogue, bad, {package.key: package}) or bad
         if bad == self._sides.bad:
@@ -123,9 +119,6 @@ class _Fallbacks:
         tried = dict.fromkeys(package.requirement for package in yanked if package in bad.packages)
         self._sources.listener.note(f"BAD is tried again with these yanked releases: {', '.join(tried)}")
         return self._search(replace(self._problem, sides=replace(self._sides, bad=bad), waypoints=()))
-
-    def _yanked_successors(self, package: Package) -> list[Package]:
-        return yanked_successors(package, self._sources.packages.releases_of(Change(None, package)))
 
     def with_own_library_path(self) -> Answer | None:
         """Leave the wheels' libraries off the library path on both sides, as the user's own runs may have done."""
@@ -179,13 +172,6 @@ class _Fallbacks:
         if tester.run_once_more(without) is Verdict.PASS:
             return replace(clash, without=without)
         return clash
-
-
-def yanked_successors(package: Package, releases: Iterable[Release]) -> list[Package]:
-    """Return the releases after this one that were there at the package's instant and are yanked, newest first."""
-    assert package.as_of
-    newer = newer_than(eligible(releases, yanked=True), package)
-    return [each.package for each in newer if each.yanked and each.published and each.published < package.as_of]
 
 
 def _held(good: Mix, stand_in: Mix) -> str:

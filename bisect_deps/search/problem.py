@@ -27,6 +27,7 @@ class Problem:
     lean: bool = False  # stop once the release is proven and the fix verified
     guesses: bool = False  # GOOD need not run if a guess proves right
     include_yanked: bool = False
+    yanked_since_bad: tuple[Package, ...] = ()  # releases to give a BAD that does not show the failure
     needed_by: str | None = None  # the consumer, where the user names it
     asks_for_edit: bool = False  # so the earliest fixed release is worth a run
     asks_for_forward: bool = False  # so a newer consumer is worth runs even if its files show nothing

@@ -22,6 +22,7 @@ from bisect_deps.sides.own_build import with_own_build_tools
 from bisect_deps.sides.partial_lists import with_unlisted_needs
 from bisect_deps.sides.resolving import Resolver
 from bisect_deps.sides.waypoints import Waypoints
+from bisect_deps.sides.yanked import yanked_since
 
 AFTER_YOUNGEST_RELEASE = timedelta(hours=1)
 
@@ -55,6 +56,7 @@ class Preparer:
             sides = Sides(replace(sides.good, wheel_libs=False), replace(sides.bad, wheel_libs=False))
         self._refuse_unavailable(sides)
         waypoints = Waypoints(self._resolver, self._store).between(good, bad, sides)
+        yanked = yanked_since(bad, sides.bad, self._resolver) if options.include_yanked else []
         return Problem(
             sides,
             options.declared_groups,
@@ -62,6 +64,7 @@ class Preparer:
             waypoints,
             quick=options.quick,
             include_yanked=options.include_yanked,
+            yanked_since_bad=tuple(yanked),
             needed_by=normalise(options.needed_by or "") or None,
             asks_for_edit=options.asks_for_edit,
             asks_for_forward=options.fix == "forward",

@@ -54,6 +54,23 @@ def test_the_day_of_the_break_as_bad_leads_to_the_next_day_and_to_allowed_yanked
     assert "yanked since BAD's date: free==1.1; --include-yanked tries them" in result.notes
 
 
+def test_a_yanked_release_that_the_requirements_rule_out_is_never_blamed(dated, index):
+    index.release("capped", "1.0", day="2024-01-01")
+    index.release("capped", "2.0", "raise RuntimeError('broken')", day="2024-02-11", yanked=True)
+    dated.write("requirements.txt", "capped<2\n")
+    result = dated.bisect("python -c 'import capped'", *DATES, include_yanked=True)
+    assert (result.exit_code, result.culprits) == (3, [])
+
+
+def test_releases_that_were_yanked_together_are_tried_together(dated, index):
+    for version, day, yanked in ("1.0", "2024-01-01", False), ("2.0", "2024-02-11", True):
+        index.release("core", version, "assert VERSION == '1.0'", day=day, yanked=yanked)
+        index.release("app", version, "import core", needs=[f"core=={version}"], day=day, yanked=yanked)
+    dated.write("requirements.txt", "app\n")
+    culprit = dated.culprit("python -c 'import app'", *DATES, include_yanked=True)
+    assert (culprit.package, culprit.first_bad) == ("core", "2.0")
+
+
 def test_equal_sides_up_to_now_lead_to_an_earlier_good(dated, index):
     index.release("lib", "1.2", day="2024-03-05", yanked=True)
     result = dated.bisect(IMPORT_LIB, "2024-04-01", "now")

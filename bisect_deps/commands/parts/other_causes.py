@@ -90,7 +90,8 @@ class OtherCauses:
         bad = self._searched.bad
         with suppress(BisectError):  # the report is worth more than this note
             resolver = open_resolver(self._invocation, self._python, _now)
-            if yanked := ", ".join(yanked_since(bad.snapshot, bad.mix, resolver)):
+            releases = yanked_since(bad.snapshot, bad.mix, resolver)
+            if yanked := ", ".join(dict.fromkeys(release.requirement for release in releases)):
                 self._invocation.announcer.note(f"yanked since BAD's date: {yanked}; --include-yanked tries them")
 
     def _as_searched(self) -> Reading:
