@@ -45,6 +45,9 @@ def offer_installed(index, name):
     needs = [Requirement(line) for line in found.requires or []]
     needs = [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
     files = {str(file): file.read_binary() for file in found.files if file.suffix == ".py" and ".." not in file.parts}
+    module = name.replace("-", "_")
+    if f"{module}.py" in files:  # the package that every upload gets would hide it
+        files[f"{module}/__init__.py"] = files.pop(f"{module}.py")
     scripts = {entry.name: entry.value for entry in found.entry_points if entry.group == "console_scripts"}
     index.release(name, found.version, files=files, needs=needs, scripts=scripts)
     for need in needs:
