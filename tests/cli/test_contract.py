@@ -153,7 +153,8 @@ def assert_describes(schema, kind, extra_keys=()):
         assert set(schema["enum"]) == {each.value for each in kind}, kind
         return
     keys = {*extra_keys, *(each.name for each in fields(kind))}
-    assert set(schema["properties"]) == set(schema["required"]) == keys, kind
+    assert set(schema["properties"]) == keys, kind
+    assert set(schema["required"]) <= keys, kind
     for name, annotation in get_type_hints(kind).items():
         for inner in classes_in(annotation):
             assert_describes(innermost(schema["properties"][name]), inner)
@@ -193,6 +194,12 @@ def test_fields_properties_and_enum_values():
 def test_the_schema_has_every_field_and_enum_value(report, name):
     assert {"$ref": f"#/$defs/{report}"} in SCHEMA["oneOf"]
     assert_describes(SCHEMA["$defs"][report], getattr(bisect_deps, name), extra_keys=["schema"])
+
+
+def test_the_schema_accepts_a_report_of_the_first_release():
+    report = json.loads((ROOT / "tests/fixtures/report-0.1.0.json").read_text())
+    errors = jsonschema.Draft202012Validator(SCHEMA).iter_errors(report)
+    assert [cause.message for error in errors for cause in error.context] == []
 
 
 def test_the_schemas_definitions_keep_their_names():
