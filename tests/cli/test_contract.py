@@ -92,6 +92,14 @@ FIELDS = {
     "Amount": "count size",
     "Recipe": "name usage summary source suffix",
 }
+# Keys added to a class after its first release. Stored reports lack them, so the schema must not require them.
+ADDED_KEYS = {
+    "Result": "fix already_failing upgrade interrupted",
+    "Culprit": """forward used_at tests metric first_failing first_failing_error forced_by behind what_changed moved
+        deprecation changelog reproducer commit next_failure""",
+    "Proof": "holds",
+    "Trial": "origin",
+}
 PROPERTIES = {
     "Result": "exit_code",
     "Recheck": "exit_code",
@@ -153,8 +161,9 @@ def assert_describes(schema, kind, extra_keys=()):
         assert set(schema["enum"]) == {each.value for each in kind}, kind
         return
     keys = {*extra_keys, *(each.name for each in fields(kind))}
+    added_keys = set(ADDED_KEYS.get(kind.__name__, "").split())
     assert set(schema["properties"]) == keys, kind
-    assert set(schema["required"]) <= keys, kind
+    assert set(schema["required"]) == keys - added_keys, kind
     for name, annotation in get_type_hints(kind).items():
         for inner in classes_in(annotation):
             assert_describes(innermost(schema["properties"][name]), inner)
@@ -198,8 +207,7 @@ def test_the_schema_has_every_field_and_enum_value(report, name):
 
 def test_the_schema_accepts_a_report_of_the_first_release():
     report = json.loads((ROOT / "tests/fixtures/report-0.1.0.json").read_text())
-    errors = jsonschema.Draft202012Validator(SCHEMA).iter_errors(report)
-    assert [cause.message for error in errors for cause in error.context] == []
+    jsonschema.validate(report, SCHEMA)
 
 
 def test_the_schemas_definitions_keep_their_names():

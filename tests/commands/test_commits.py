@@ -9,7 +9,8 @@ import pytest
 from bisect_deps import BisectError
 from bisect_deps.report.as_json import to_json
 from bisect_deps.report.markdown import to_markdown
-from tests.project import ROOT, git, python
+from tests.cli.test_contract import SCHEMA
+from tests.project import git, python
 
 # It packs lib.py, and takes the version from git.
 BACKEND = """
@@ -96,7 +97,7 @@ def test_a_commit_behind_a_merge_in_a_subdirectory_takes_two_runs_and_resumes(re
     assert [proof.verdict for proof in result.culprits[0].proof if "commit" in proof.mix] == ["fail", "pass"]
     assert (upstream.git("status", "--porcelain"), upstream.git("for-each-ref")) == before
     assert "`` Drop <b>`wanted`</b> @all ``" in to_markdown(result)
-    jsonschema.validate(json.loads(to_json(result)), json.loads((ROOT / "bisect_deps/report.schema.json").read_text()))
+    jsonschema.validate(json.loads(to_json(result)), SCHEMA)
 
     again = released.bisect(CANARY, commits="auto", lean=True)
     assert (again.culprits[0].commit.sha, again.canary_runs) == (culprit, 0)

@@ -10,7 +10,8 @@ import pytest
 
 import bisect_deps
 from bisect_deps.report import upgrades
-from tests.project import IMPORT_LIB, ROOT, git, python, uv
+from tests.cli.test_contract import SCHEMA
+from tests.project import IMPORT_LIB, git, python, uv
 
 
 def lock(project, index, *names):
@@ -40,7 +41,7 @@ def test_an_upgrade_that_passes_costs_one_run_and_is_written_only_when_asked(ind
     index.release("lib", "1.1")
     done = project.cli("upgrade", "--canary", IMPORT_LIB, "--json", "-", "--patch", "../patch")
     report = json.loads(done.stdout)
-    jsonschema.validate(report, json.loads((ROOT / "bisect_deps/report.schema.json").read_text()))
+    jsonschema.validate(report, SCHEMA)
     assert (done.returncode, report["outcome"], report["canary_runs"]) == (0, "upgraded", 1)
     assert "The patch is for uv.lock." in done.stderr and git("status", "--porcelain") == ""
     assert done.stderr.endswith("Next: git apply ../patch\n")
